@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
+from numbers import Integral
+
+MAX_LISTED = 20  # names in a message
 
 
 class InputError(ValueError):
@@ -25,9 +29,19 @@ def at(place: object) -> Iterator[None]:
         raise type(error)(f"{place}: {error}") from None
 
 
+def _spelt(value: object, depth: int) -> str:
+    """Numbers as they were typed, also inside a list or a table, and all else on one line."""
+    if isinstance(value, list):
+        return f"[{', '.join(_spelt(item, depth - 1) for item in value[:30]) if depth else '...'}]"
+    if isinstance(value, dict):
+        pairs = (f"{name!r}: {_spelt(item, depth - 1)}" for name, item in islice(value.items(), 30))
+        return f"{{{', '.join(pairs) if depth else '...'}}}"
+    return repr(value) if isinstance(value, str) or "\n" in str(value) else str(value)
+
+
 def brief(value: object) -> str:
     """A user's value, short enough for a message."""
-    text = repr(value) if isinstance(value, str | list | dict) else str(value)
+    text = _spelt(value, 3)
     return text if len(text) <= 60 else text[:57] + "..."
 
 
@@ -40,5 +54,18 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     close = close or get_close_matches(str(name)[:100], names[:20_000], n=1)
     if close:
         return InputError(f"unknown {kind} {brief(name)}; did you mean {close[0]!r}?")
-    listed = f"; expected one of {', '.join(map(repr, names))}" if 0 < len(names) <= 8 else ""
+    listed = f"; expected one of {', '.join(map(brief, names))}" if 0 < len(names) <= MAX_LISTED else ""
     return InputError(f"unknown {kind} {brief(name)}{listed}")
+
+
+def whole(name: str, value: object, least: int, most: int | None = None) -> int:
+    """An option that counts something."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= (most or int(value)):
+        allowed = f" from {least} to {most:,}" if most else f", {least} or more"
+        raise InputError(f"{name} must be a whole number{allowed}, not {brief(value)}")
+    return int(value)
+
+
+def missing_extra(feature: str, extra: str) -> InputError:
+    """The error for a feature whose optional libraries are not installed."""
+    return InputError(f'{feature} needs the extra {extra!r}; in a clone of rpomdp, run: pip install ".[{extra}]"')

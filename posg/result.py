@@ -63,6 +63,7 @@ class Result(Displayed):
     fully_observed: bool = False  # whether `model` is the given one with the state shown to the agent
     claim: Q | None = None  # another tool's figure for the value
     claim_slack: float = 0.0  # half a unit of its last digit
+    verified: bool = True  # false if the bounds were only read from a file, and the checker has not seen them
 
     @property
     def lower(self) -> float:
@@ -139,4 +140,5 @@ class Result(Displayed):
         return found | ({"fully_observed": True} if self.fully_observed else {})
 
     def __repr__(self) -> str:
-        return f"<Result {self.status} in [{self.lower!r}, {self.upper!r}]: {self.question}>"
+        doubt = "" if self.verified else "(not verified) "
+        return f"<Result {doubt}{self.status} in [{self.lower!r}, {self.upper!r}]: {self.question}>"

@@ -5,22 +5,25 @@ from dataclasses import dataclass
 from typing import Any
 
 from posg.display import Displayed
+from posg.errors import InputError
 from posg.model import Model
 from posg.question import ORDERS, STICKINESSES
 from posg.result import DEFAULT_TOLERANCE, Result
+from rpomdp.asking import further_models, horizon_of, model_for
 from rpomdp.formats.files import PathLike, write_document, write_text
 from rpomdp.formats.markup import checked_suffix, latex
-from rpomdp.formats.models import ModelLike, load_model
-from rpomdp.report import MEANING, outcome
+from rpomdp.formats.models import ModelLike
+from rpomdp.report import MEANING, UNMET, outcome
+from rpomdp.saving import check_out, saved
 from rpomdp.solving import solve
 from rpomdp.text import columns, title
 from solvers.budget import Progress
-from theory_checks.certified import DEFAULT_TIME_LIMIT
+from theory_checks.certified import DEFAULT_TIME_LIMIT, check_effort
 
 SUFFIXES = (".html", ".htm", ".tex", ".json")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Displayed):
     model: Model
     results: Mapping[tuple[str, str], Result]  # by (stickiness, order)
@@ -30,9 +33,10 @@ class Comparison(Displayed):
 
     @property
     def caption(self) -> str:
-        question = next(iter(self.results.values())).question
+        first = next(iter(self.results.values()))
+        question, observed = first.question, "; fully observed" * first.fully_observed
         meaning = MEANING[self.model.objective].capitalize()
-        return f"{meaning} at horizon {question.horizon}; nature sees {question.nature_sees}"
+        return f"{meaning} at horizon {question.horizon}; nature sees {question.nature_sees}{observed}"
 
     def rows(self) -> list[tuple[str, list[Result]]]:
         """Each stickiness with its results, agent first and nature first."""
@@ -42,9 +46,12 @@ class Comparison(Displayed):
     def summary(self) -> dict[str, Any]:
         return {"results": [result.summary() for result in self.results.values()]}
 
+    def __repr__(self) -> str:
+        return f"<Comparison of {len(self.results)} semantics: {self.caption}>"
+
     def __str__(self) -> str:
         rows = [["stickiness", "agent first", "nature first"], *([s, *map(outcome, found)] for s, found in self.rows())]
-        notes = ["", "A pair in brackets is a lower and an upper bound that did not meet."]
+        notes = ["", UNMET]
         undecided = any(result.status != "optimal" for result in self.results.values())
         return "\n".join([*title(self.model), self.caption, "", *columns(rows), *(notes if undecided else [])])
 
@@ -83,13 +90,22 @@ def compare(
     horizon: int,
     *,
     nature_sees: str | None = None,
+    fully_observed: bool = False,
+    method: str = "auto",
     exact: bool = False,
     tolerance: float = DEFAULT_TOLERANCE,
     time_limit: float = DEFAULT_TIME_LIMIT,
+    seed: int = 0,
+    out: PathLike | None = None,
     progress: Progress | None = None,
+    **shaping: Any,
 ) -> Comparison:
-    """Solve under every stickiness and order. The time limit is for the whole table."""
-    loaded, results = load_model(model), dict[tuple[str, str], Result]()
+    """Solve under every stickiness and order. The time limit is for the whole table, and the rest as for `solve`."""
+    check_effort(tolerance, time_limit)
+    check_out(out, model, *further_models(shaping), suffixes=SUFFIXES)
+    if horizon_of(horizon) is None:
+        raise InputError("compare needs a horizon; without one, use sweep with lists of semantics")
+    loaded, results = model_for(model, fully_observed, shaping), dict[tuple[str, str], Result]()
     semantics = [(s, order) for s in STICKINESSES if s != "model" or loaded.sticks is not None for order in ORDERS]
     for stickiness, order in semantics:
         result = results[stickiness, order] = solve(
@@ -98,10 +114,13 @@ def compare(
             stickiness=stickiness,
             order=order,
             nature_sees=nature_sees,
+            fully_observed=fully_observed,
+            method=method,
             exact=exact,
             tolerance=tolerance,
             time_limit=time_limit / (len(semantics) - len(results)),
+            seed=seed,
             progress=progress,
         )
         time_limit = 0.0 if result.interrupted else max(0.0, time_limit - result.seconds)
-    return Comparison(loaded, results)
+    return saved(Comparison(loaded, results), out)

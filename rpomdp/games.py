@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from posg.documents import lookup
-from posg.errors import InputError
+from posg.errors import InputError, brief, missing_extra
 from posg.model import Model
-from posg.numbers import Q, rational
+from posg.numbers import Q, plain, rational
 from posg.policy import AgentPolicy, NaturePolicy
 from posg.question import ask
 from posg.result import Result
@@ -20,15 +20,19 @@ from reductions.rules import Rules
 from reductions.sequence_form import SequenceForm, sequence_form
 from reductions.strategies import agent_policy, nature_policy
 from reductions.tree import GameTree, unroll
+from rpomdp.asking import horizon_of, model_for
 from rpomdp.formats.efg import efg_text, infoset_name, label
 from rpomdp.formats.files import PathLike, replacing, write_text
+from rpomdp.formats.markup import checked_suffix
 from rpomdp.formats.models import MODEL_SUFFIXES, ModelLike, load_model, save_model
+from rpomdp.saving import check_out
 from solvers import lp
 from solvers.restriction import Restriction
 from solvers.sequence_lp import whole_tree
 from theory_checks.checker.cells import contains
 
 GAME_SUFFIXES = (".efg", ".lp", ".mps", ".npz")
+SUFFIXES = GAME_SUFFIXES + MODEL_SUFFIXES
 MAX_EXPORT_EDGES = 1_500_000
 
 
@@ -77,7 +81,10 @@ class Game:
 
     def export(self, path: PathLike) -> None:
         """Write the tree as .efg, the LP as .lp or .mps, or the sequence form as .npz."""
-        suffix, negated = Path(path).suffix.lower(), " Payoffs are negated costs." * (self.posg.model.sign < 0)
+        suffix, negated = (
+            checked_suffix(path, GAME_SUFFIXES),
+            " Payoffs are negated costs." * (self.posg.model.sign < 0),
+        )
         if suffix == ".efg":
             write_text(path, efg_text(self.tree, self.note + negated))
         elif suffix == ".npz":
@@ -95,10 +102,8 @@ class Game:
                 arrays[f"{player}_sequences"] = names[np.unique(column, return_index=True)[1]]
             with replacing(path) as scratch, scratch.open("wb") as file:
                 np.savez_compressed(file, **arrays)
-        elif suffix in (".lp", ".mps"):
-            self._write_program(path, suffix)
         else:
-            raise InputError(f"{path}: the name must end in one of {', '.join(GAME_SUFFIXES)}")
+            self._write_program(path, suffix)
 
     def _write_program(self, path: PathLike, suffix: str) -> None:
         import tempfile
@@ -120,9 +125,7 @@ class Game:
         try:
             import pyspiel
         except ImportError:
-            raise InputError(
-                'OpenSpiel is not installed; in a clone of rpomdp, run: pip install ".[openspiel]"'
-            ) from None
+            raise missing_extra("OpenSpiel's game", "openspiel") from None
         return pyspiel.load_efg_game(efg_text(self.tree, self.note))
 
 
@@ -130,8 +133,12 @@ def whole_point(model: Model, values: Mapping[str, object]) -> list[Q]:
     uncertainty = model.uncertainty
     numbers = {name: v for v, name in enumerate(uncertainty.names)}
     point = {lookup("variable", name, numbers): rational(value) for name, value in values.items()}
-    if len(point) < len(numbers) or not all(contains(uncertainty, block, point) for block in uncertainty.blocks):
-        raise InputError(f"{dict(values)} is not a whole point of the uncertainty set")
+    if missing := [name for name, v in numbers.items() if v not in point]:
+        raise InputError(f"a whole point of the uncertainty set needs a value for {brief(missing)} too")
+    for block in uncertainty.blocks:
+        if not contains(uncertainty, block, point):
+            outside = {uncertainty.names[v]: plain(point[v]) for v in block.variables}
+            raise InputError(f"{brief(outside)} is outside the uncertainty set")
     return [point[v] for v in range(len(point))]
 
 
@@ -145,6 +152,8 @@ def reduce(
     points: Iterable[Mapping[str, object]] | None = None,
 ) -> Game:
     """The finite game in which nature plays the corners of U, or else the given `points`."""
+    if horizon_of(horizon) is None:
+        raise InputError("a game needs a horizon")
     loaded = load_model(model)
     rules = Rules(loaded, ask(loaded, horizon, stickiness, order, nature_sees))
     listed = None if points is None else [whole_point(loaded, point) for point in points]
@@ -153,17 +162,30 @@ def reduce(
     return Game(Posg(rules, listed))
 
 
-def export(model: ModelLike, path: PathLike, horizon: int | None = None, **question: Any) -> str | None:
-    """Write the model, or its game, in the format that the name's ending says. For a game, returns its note."""
-    suffix = Path(path).suffix.lower()
-    if suffix in MODEL_SUFFIXES:
-        save_model(load_model(model), path)
+def export(
+    model: ModelLike,
+    path: PathLike,
+    horizon: int | None = None,
+    *,
+    stickiness: str | None = None,
+    order: str | None = None,
+    nature_sees: str | None = None,
+    points: Iterable[Mapping[str, object]] | None = None,
+    fully_observed: bool = False,
+    **shaping: Any,
+) -> str | None:
+    """Write the model, or its game as `reduce` builds it, in the format that the name's ending says.
+
+    For a game, returns its note.
+    """
+    check_out(path, suffixes=SUFFIXES)
+    loaded = model_for(model, fully_observed, shaping)
+    if Path(path).suffix.lower() in MODEL_SUFFIXES:
+        save_model(loaded, path)
         return None
-    if suffix not in GAME_SUFFIXES:
-        raise InputError(f"{path}: the name must end in one of {', '.join(GAME_SUFFIXES + MODEL_SUFFIXES)}")
-    if horizon is None:
+    if (steps := horizon_of(horizon)) is None:
         raise InputError(f"{path}: a game needs a horizon")
-    game = reduce(model, horizon, **question)
+    game = reduce(loaded, steps, stickiness=stickiness, order=order, nature_sees=nature_sees, points=points)
     game.export(path)
     return game.note
 

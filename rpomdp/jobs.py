@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from itertools import islice
-from numbers import Integral
 from typing import Any, NamedTuple
 
-from posg.errors import InputError, TooLargeError, brief
+from posg.errors import InputError, TooLargeError, brief, missing_extra, whole
 from rpomdp import __version__
 
 MAX_WORKERS = 1024
@@ -95,7 +94,7 @@ class _Cluster:
         try:
             from distributed import Client
         except ImportError:
-            raise InputError("a scheduler needs Dask, which comes with: pip install 'rpomdp[dask]'") from None
+            raise missing_extra("a Dask scheduler", "dask") from None
         self.address = address
         try:
             self.client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -135,9 +134,8 @@ class Runner:
     def __init__(self, workers: int | None = None, scheduler: str | None = None) -> None:
         if workers is not None and scheduler is not None:
             raise InputError("give a number of local workers or a scheduler, not both")
-        whole = isinstance(workers, Integral) and not isinstance(workers, bool)
-        if workers is not None and not (whole and 0 <= workers <= MAX_WORKERS):
-            raise InputError(f"the workers must be a whole number from 0 to {MAX_WORKERS}, not {brief(workers)}")
+        if workers is not None:
+            whole("the number of workers", workers, 0, MAX_WORKERS)
         if scheduler is not None and not (isinstance(scheduler, str) and scheduler.strip()):
             raise InputError(f"the scheduler must be an address such as tcp://HOST:8786, not {brief(scheduler)}")
         self.workers, self.scheduler = workers, scheduler

@@ -1,6 +1,6 @@
 """Known models: those whose uncertainty set is one point."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from posg.errors import InputError
@@ -8,6 +8,22 @@ from posg.model import Model, Row
 from posg.numbers import ONE, ZERO, Q
 from posg.polynomial import Polynomial
 from posg.writing import write_model
+from rpomdp.formats.cassandra import CassandraModel
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ShapedFile(CassandraModel):
+    """Uncertainty around a .pomdp file. Another solver's policy tracks its belief on the file's own model."""
+
+    nominal: Model = field(kw_only=True)
+
+
+def around(nominal: Model, shaped: Model) -> Model:
+    """`shaped`, which keeps the model that it was made from if that is a .pomdp file's."""
+    if not isinstance(nominal, CassandraModel):
+        return shaped
+    parts = {part.name: getattr(shaped, part.name) for part in fields(Model) if part.init}
+    return ShapedFile(**parts, order=nominal.order, nominal=nominal)
 
 
 def fixed_value(model: Model, polynomial: Polynomial) -> Q:

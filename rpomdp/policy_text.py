@@ -12,6 +12,7 @@ from rpomdp.formats.policies import observation_name
 from rpomdp.text import columns
 
 MAX_ITEMS = 6  # of a list within a line
+NEGLIGIBLE = 1e-9  # a float probability below this is what an LP left over, and is not shown
 
 
 def agent_lines(policy: AgentPolicy, limit: int | None) -> list[str]:
@@ -27,8 +28,9 @@ def _cut(rows: Iterator[list[str]], limit: int | None) -> list[str]:
     return shown + (["  ... and more; a saved result holds it all"] if next(rows, None) else [])
 
 
-def _listed(items: Sequence[str], separator: str) -> str:
-    more = [f"... ({len(items) - MAX_ITEMS} more)"] if len(items) > MAX_ITEMS else []
+def _listed(items: Sequence[str], separator: str, total: int = 0) -> str:
+    """`total` counts the items, where only the first were made."""
+    more = [f"... ({max(total, len(items)) - MAX_ITEMS} more)"] if len(items) > MAX_ITEMS else []
     return separator.join([*items[:MAX_ITEMS], *more])
 
 
@@ -36,7 +38,15 @@ def _lottery(rules: Table, rule: int) -> list[tuple[int, str]]:
     own = slice(*rules.pointers[rule : rule + 2])
     exact = rules.weights.dtype == object
     chances = map(str, rules.exact_probabilities[own]) if exact else (f"{p:.4g}" for p in rules.probabilities[own])
-    return list(zip(rules.values[own].tolist(), chances))
+    drawn = zip(rules.values[own].tolist(), chances, rules.probabilities[own])
+    return [(value, chance) for value, chance, p in drawn if exact or p >= NEGLIGIBLE]
+
+
+def _arrows(arrows: Sequence[tuple[str, str]], total: int = 0) -> str:
+    """From conditions to targets. Among others, the one without a condition comes last, as "else"."""
+    default = "else" if len(arrows) > 1 else ""
+    ordered = sorted(arrows, key=lambda arrow: not arrow[0])
+    return _listed([f"{condition or default} -> {to}".lstrip() for condition, to in ordered], "; ", total)
 
 
 def _mixture(lottery: list[tuple[str, str]]) -> str:
@@ -55,13 +65,21 @@ def _agent_rows(policy: AgentPolicy) -> Iterator[list[str]]:
         queue.extend(node for node, _ in lottery if node not in queue)
         return _mixture([(policy.node_name(node), chance) for node, chance in lottery])
 
-    def arrow(rules: Table, rule: int, action: int = ANY) -> str:
+    def arrow(rules: Table, rule: int, action: int = ANY) -> tuple[str, str]:
         seen = observation_name(model, *rules.rule_keys[rule, -2:]).replace("*", "")
         condition = ", ".join(filter(None, ("" if action == ANY else model.actions[action], seen)))
-        return f"{condition} -> {target(rules, rule)}".lstrip()
+        return condition, target(rules, rule)
 
     starts = [r for r, keys in enumerate(policy.start.rule_keys) if (keys != ANY).any()] or [0]
-    yield ["start", "", _listed([arrow(policy.start, rule) for rule in starts[: MAX_ITEMS + 1]], "; ")]
+    yield ["start", "", _arrows([arrow(policy.start, rule) for rule in starts[: MAX_ITEMS + 1]], len(starts))]
+    # A policy that goes by the last observation alone has the same edges at every node.
+    shared, keys = _rules_of(policy.edges, ANY), policy.edges.rule_keys
+    if shared and (keys[shared.start : shared.stop] != ANY).any():
+        yield [
+            "any node",
+            "",
+            _arrows([arrow(policy.edges, r, keys[r, 1]) for r in shared[: MAX_ITEMS + 1]], len(shared)),
+        ]
     for node in queue:
         rule = int(policy.moves.match(np.array([node]))[0])
         lottery = (
@@ -73,7 +91,7 @@ def _agent_rows(policy: AgentPolicy) -> Iterator[list[str]]:
             arrow(policy.edges, r, policy.edges.rule_keys[r, 1] if len(lottery) > 1 else ANY)
             for r in _rules_of(policy.edges, node)
         ]
-        yield [policy.node_name(node), _mixture(lottery), _listed(edges, "; ")]
+        yield [policy.node_name(node), _mixture(lottery), _arrows(edges)]
 
 
 class _NatureText:
@@ -119,8 +137,8 @@ class _NatureText:
         for condition, lottery in dict.fromkeys((", ".join(filter(None, parts)), to) for parts, to in rows):
             self.queue.extend(node for node, _ in lottery if node not in self.queue and node < self.policy.nodes)
             named = [(f"m{node}" if node < self.policy.nodes else "keep it", chance) for node, chance in lottery]
-            arrows.append(f"{condition} -> {_mixture(named)}".lstrip())
-        return _listed(arrows, "; ")
+            arrows.append((condition, _mixture(named)))
+        return _arrows(arrows)
 
     def rows(self) -> Iterator[list[str]]:
         policy, model = self.policy, self.model

@@ -8,7 +8,7 @@ from posg.numbers import Q, plain
 from posg.policy import AgentPolicy, NaturePolicy
 from posg.result import DEFAULT_TOLERANCE, Result
 from rpomdp.policy_text import agent_lines, nature_lines
-from rpomdp.text import columns, title
+from rpomdp.text import as_options, columns, title
 
 MEANING = {
     "reward": "expected reward",
@@ -17,6 +17,8 @@ MEANING = {
     "avoid": "probability of reaching the goal, which the agent avoids",
 }
 EXPLANATION = {"bounded": ": the bounds hold, but did not meet", "infinite": ": nature can keep the run from ending"}
+UNMET = "A pair in brackets is a lower and an upper bound that did not meet."
+NOT_UNIQUE = "An equilibrium need not be unique: other policies may have the same value."
 MAX_LINES = 16  # of each policy in a report
 
 
@@ -64,10 +66,19 @@ def outcome(result: Result) -> str:
     return (result.status == "optimal" and certain_digits(*result.bounds)) or interval(*result.bounds)
 
 
+def proof(result: Result) -> str:
+    """What the bounds rest on."""
+    if not result.verified:
+        return "as the file claims, not verified"
+    return "proved in rationals" if result.rational else "checked with outward rounding"
+
+
 def describe(item: Model | Result | AgentPolicy | NaturePolicy, lines: int | None = MAX_LINES) -> str:
     """A result or a policy as the command prints it. `lines=None` shows policies whole."""
     if isinstance(item, Model):
         return repr(item)
+    if not isinstance(item, Result | AgentPolicy | NaturePolicy):  # a comparison, say, which has a text of its own
+        return str(item)
     if isinstance(item, AgentPolicy):
         return "\n".join(agent_lines(item, lines))
     if isinstance(item, NaturePolicy):
@@ -75,27 +86,23 @@ def describe(item: Model | Result | AgentPolicy | NaturePolicy, lines: int | Non
     evaluated = item.bounds_of == "policy"
     meaning = f"long-run average {item.model.objective} per step" if item.average else MEANING[item.model.objective]
     meaning += " of the best memoryless policy" * (item.bounds_of == "class")
-    proof = "proved in rationals" if item.rational else "checked with outward rounding"
     rows = [["Question", str(item.question) + ", fully observed" * item.fully_observed]]
+    if item.model.shaping:
+        rows.append(["Options", as_options(item.model.shaping)])
     if item.status != "bounded":
         rows.append(["Worst case" if evaluated else "Value", f"{outcome(item)}  ({meaning})"])
     if item.exact is None and item.status != "infinite":
-        rows.append(
-            [
-                "Bounds",
-                interval(*item.bounds) + ("" if item.status == "optimal" else f"  ({meaning})"),
-            ]
-        )
+        rows.append(["Bounds", interval(*item.bounds) + ("" if item.status == "optimal" else f"  ({meaning})")])
     if item.optimum and item.regret:
         rows.append(["Optimum", interval(*item.optimum)])
         rows.append(["Shortfall", interval(*item.regret)])
     if item.claim is not None:
         digits = f", read as give or take {item.claim_slack:g}" if item.claim_slack else ""
         rows.append(["Claim", f"{plain(item.claim)} is {item.verdict}{digits}"])
-    status = item.status + EXPLANATION.get(item.status, "")
+    status = item.status + (EXPLANATION.get(item.status, "") if item.verified else "")
     if item.tolerance != DEFAULT_TOLERANCE and item.exact is None and item.status != "infinite":
         status += f" within the tolerance {item.tolerance:g}"
-    rows.append(["Status", f"{status}; {proof}; {item.method}, {item.seconds:.2f} s"])
+    rows.append(["Status", f"{status}; {proof(item)}; {item.method}, {item.seconds:.2f} s"])
     text = [*title(item.model), *columns(rows)]
     if item.question.horizon != 0 and lines != 0:
         if not evaluated:
@@ -103,6 +110,6 @@ def describe(item: Model | Result | AgentPolicy | NaturePolicy, lines: int | Non
         if item.model.uncertainty.names:
             nature = nature_lines(item.nature, item.question, lines)
             text += ["", "Nature's worst reply" if evaluated else "Nature's policy", *nature]
-        if item.bounds_of == "game":
-            text += ["", "An equilibrium need not be unique: other policies may have the same value."]
+        if item.bounds_of == "game" and item.status == "optimal":
+            text += ["", NOT_UNIQUE]
     return "\n".join(text)

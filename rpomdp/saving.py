@@ -1,10 +1,10 @@
 """Save models, policies, results and comparisons, and load policies and results again."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 from posg.documents import table
 from posg.errors import InputError, at, brief
@@ -12,8 +12,11 @@ from posg.model import Model
 from posg.policy import AgentPolicy, NaturePolicy
 from posg.question import ask
 from posg.result import Result
+from rpomdp.asking import horizon_of
 from rpomdp.formats.files import PathLike, read_document, write_document
-from rpomdp.formats.models import ModelLike, load_model, save_model
+from rpomdp.formats.markup import checked_suffix
+from rpomdp.formats.models import READING_OPTIONS, ModelLike, load_model, save_model
+from rpomdp.formats.outputs import check_output
 from rpomdp.formats.policies import check_format, read_agent, read_nature, write_agent, write_nature
 from rpomdp.formats.results import read_result, write_result
 from rpomdp.other_policies import is_other_policy, read_other_policy
@@ -26,38 +29,86 @@ class Saveable(Protocol):
     def save(self, path: PathLike) -> None: ...
 
 
+Item = TypeVar("Item", bound=Model | Result | Saveable)
+
+
 def save(item: Model | AgentPolicy | NaturePolicy | Result | Saveable, path: PathLike) -> None:
     """Write the format that the name's ending says, such as .toml or .html. Results are always JSON."""
+    _check_path(path)
     if isinstance(item, Saveable):
         item.save(path)
     elif isinstance(item, Model):
         save_model(item, path)
     elif isinstance(item, AgentPolicy):
         write_document(path, write_agent(item), compact=item.nodes > 200)
-    elif not isinstance(item, NaturePolicy | Result):
-        raise InputError(f"cannot save a {type(item).__name__}")
-    elif Path(path).suffix.lower() == ".toml":
-        raise InputError(f"{path}: results and nature's policies are saved as JSON, so the name cannot end in .toml")
-    else:
+    elif isinstance(item, NaturePolicy | Result):
+        _check_not_toml(path)
         write_document(path, write_result(item) if isinstance(item, Result) else write_nature(item), compact=True)
+    else:
+        hint = "; its summary() is a dict for json.dump" * hasattr(item, "summary")
+        raise InputError(f"cannot save a {type(item).__name__}{hint}")
 
 
-def open_result(model: ModelLike, path: PathLike) -> tuple[Model, Mapping[str, Any]]:
-    """A result's document, and the model shaped by the options that it remembers."""
+def saved(item: Item, out: PathLike | None) -> Item:
+    """`item`, which is saved first if a file was asked for."""
+    if out is not None:
+        save(item, out)
+    return item
+
+
+def check_out(out: PathLike | None, *inputs: object, suffixes: Sequence[str] = ()) -> None:
+    """Refuse before a long run what `save` would refuse after it. Without `suffixes`, the file is for a result."""
+    if out is None:
+        return
+    _check_path(out)
+    check_output(out, *inputs)
+    if suffixes:
+        checked_suffix(out, suffixes)
+    else:
+        _check_not_toml(out)
+    # A file is replaced by way of another beside it. A pipe or a device is written in place.
+    in_place = os.path.exists(out) and not os.path.isfile(out)
+    if not in_place and not os.access(Path(os.path.realpath(out)).parent, os.W_OK):
+        raise InputError(f"{out}: cannot write it: no permission to write in its folder")
+
+
+def _check_path(path: object) -> None:
+    if not isinstance(path, str | os.PathLike) or not str(path) or "\0" in str(path):
+        raise InputError(f"expected the name of a file, found {brief(path)}")
+
+
+def _check_not_toml(path: PathLike) -> None:
+    if Path(path).suffix.lower() == ".toml":
+        raise InputError(f"{path}: results and nature's policies are saved as JSON, so the name cannot end in .toml")
+
+
+def open_result(model: ModelLike, path: PathLike, **shaping: Any) -> tuple[Model, Mapping[str, Any]]:
+    """A result's document, and the model that it is about."""
+    _check_path(path)
     with at(path):
         document = table(read_document(path, exact=False))
         if "kind" not in document:
             raise InputError("it is not a saved result; write one with --out")
         check_format(document, "result")
-        options = table(table(document.get("model")).get("options", {}))
-    return model if isinstance(model, Model) and model.shaping else load_model(model, **options), document
+        remembered = table(table(document.get("model")).get("options", {}))
+    return shaped_as(model, remembered, shaping), document
+
+
+def shaped_as(model: ModelLike, remembered: Mapping[str, Any], given: Mapping[str, Any]) -> Model:
+    """The model with the options that a result remembers. Those that are given, or that it has already, come first."""
+    given = {name: value for name, value in given.items() if value is not None}
+    if isinstance(model, Model) and model.shaping:
+        return load_model(model, **given)
+    if given.keys() - READING_OPTIONS:  # a model takes one kind of uncertainty around it
+        remembered = {name: value for name, value in remembered.items() if name in READING_OPTIONS}
+    return load_model(model, **{**remembered, **given})
 
 
 def load_result(model: ModelLike, path: PathLike) -> Result:
-    """A saved result as it was written. Only `verify` checks its bounds."""
+    """A saved result as it was written, with `verified` false. Only `verify` checks its bounds."""
     shaped, document = open_result(model, path)
     with at(path):
-        return read_result(shaped, document)
+        return replace(read_result(shaped, document), verified=False)
 
 
 def load_policy(
@@ -69,7 +120,7 @@ def load_policy(
     are no finite controller become one that is exact for so many decisions, and undefined after them.
     """
     shaped = load_model(model)
-    if horizon is not None:
+    if (horizon := horizon_of(horizon)) is not None:
         ask(shaped, horizon)
     if not isinstance(source, Mapping | str | os.PathLike):
         raise InputError(f"expected a policy, a path or a dict, found {brief(source)}")
@@ -77,22 +128,40 @@ def load_policy(
         if not isinstance(source, Mapping) and is_other_policy(source):
             return read_other_policy(shaped, source, horizon)
         document = table(source if isinstance(source, Mapping) else read_document(source))
+        if "transitions" in document:
+            raise InputError("it is a model, not a policy")
         if document.get("kind") == "result":
             check_format(document, "result")
             document = table(document.get("agent"))
         return (read_nature if document.get("kind") == "nature policy" else read_agent)(shaped, document)
 
 
-def question_of(policy: object, **given: Any) -> dict[str, Any]:
-    """The horizon and semantics that are `given`. If `policy` is a result or a saved one, its own fill the gaps."""
-    own: Mapping[str, Any] = {}
+class Origin(NamedTuple):
+    """What a result was made for."""
+
+    question: Mapping[str, Any]
+    shaping: Mapping[str, Any]
+    fully_observed: bool
+
+
+def origin(policy: object) -> Origin:
+    """It is empty unless `policy` is a result or a saved one. A pipe is left for the reader of the policy."""
     if isinstance(policy, Result):
-        own = asdict(policy.question)
-    elif isinstance(policy, str | os.PathLike) and not is_other_policy(policy):
+        return Origin(asdict(policy.question), policy.model.shaping, policy.fully_observed)
+    if isinstance(policy, str | os.PathLike) and os.path.isfile(policy) and not is_other_policy(policy):
         with at(policy):
             document = table(read_document(policy, exact=False))
-            own = table(document.get("question")) if document.get("kind") == "result" else {}
-    return {name: own.get(name) if value is None else value for name, value in given.items()}
+            if document.get("kind") == "result":
+                shaping = table(table(document.get("model", {})).get("options", {}))
+                return Origin(table(document.get("question")), shaping, document.get("fully_observed") is True)
+    return Origin({}, {}, False)
+
+
+def question_of(policy: object, **given: Any) -> dict[str, Any]:
+    """The horizon and semantics that are `given`. If `policy` is a result or a saved one, its own fill the gaps."""
+    own = origin(policy).question
+    asked = {name: own.get(name) if value is None else value for name, value in given.items()}
+    return asked | {"horizon": horizon_of(asked["horizon"])}
 
 
 def load_nature(model: Model, source: NaturePolicy | Result | PathLike) -> NaturePolicy:

@@ -8,8 +8,7 @@ from posg.errors import InputError, at
 from posg.model import Model
 from posg.numbers import ZERO, Q
 from posg.reading import read_model
-from rpomdp.formats.cassandra import CassandraModel, with_order
-from rpomdp.nominal import amount_for, as_table, known_document
+from rpomdp.nominal import amount_for, around, as_table, known_document
 
 
 def joined(models: Sequence[Model]) -> Model:
@@ -54,8 +53,7 @@ def joined(models: Sequence[Model]) -> Model:
         document["rewards"] = {s: {action: reward(s, action) for action in transitions[s]} for s in transitions}
     if variables:
         document["scenarios"] = [{name: values[i] for values, name in variables.items()} for i in range(len(models))]
-    result = read_model(document)
-    return with_order(result, models[0].order, {}) if isinstance(models[0], CassandraModel) else result
+    return around(models[0], read_model(document))
 
 
 def _sensor_rows(document: dict[str, Any], state: str) -> dict[str, Any]:

@@ -7,28 +7,30 @@ from dataclasses import replace
 from typing import Any
 
 from posg.errors import InputError, TooLargeError, VerificationError, brief
-from posg.model import Model
 from posg.observed import fully_observed
 from posg.result import Result
 from posg.writing import digest
 from rpomdp.formats.files import PathLike
-from rpomdp.formats.models import ModelLike, load_model
+from rpomdp.formats.models import ModelLike
 from rpomdp.formats.results import read_result
-from rpomdp.saving import open_result
+from rpomdp.saving import open_result, shaped_as
 from theory_checks.checker import rederive
 
 DRIFT = 1e-9  # the most by which float bounds may differ between two runs of the checker, relative to the value
 
 
-def verify(model: ModelLike, result: Result | PathLike) -> Result:
-    """The result with its bounds derived again from the model. Raises VerificationError if it claims anything else."""
+def verify(model: ModelLike, result: Result | PathLike, **shaping: Any) -> Result:
+    """The result with its bounds derived again from the model. Raises VerificationError if it claims anything else.
+
+    The model is shaped by the options that the result remembers. `shaping`, as for `load_model`, takes their place.
+    """
     if isinstance(result, Result):
-        if model is not result.model:
-            shaped = model if isinstance(model, Model) and model.shaping else load_model(model, **result.model.shaping)
+        if model is not result.model or shaping:
+            shaped = shaped_as(model, result.model.shaping, shaping)
             if digest(fully_observed(shaped) if result.fully_observed else shaped) != digest(result.model):
                 raise VerificationError("it is a certificate for another model: the hashes differ")
         return _rechecked(result)
-    shaped, document = open_result(model, result)
+    shaped, document = open_result(model, result, **shaping)
     try:
         claimed = read_result(shaped, document)
         _check_summary(claimed, document)
@@ -41,7 +43,8 @@ def verify(model: ModelLike, result: Result | PathLike) -> Result:
 
 def _check_summary(claimed: Result, document: Mapping[str, Any]) -> None:
     for name, value in claimed.summary().items():
-        if document.get(name) != value:
+        # The regret rests on the optimum, which has no proof here, and on digits of the bounds that a file lacks.
+        if name != "regret" and document.get(name) != value:
             raise VerificationError(
                 f"it says that {name} is {brief(document.get(name))}, but its bounds give {brief(value)}"
             )
@@ -54,7 +57,8 @@ def _rechecked(claimed: Result) -> Result:
     scale = max([1.0, *(abs(float(end)) for end in (low, high) if math.isfinite(end))])
     slack = 0.0 if claimed.rational or low == high else min(float(high - low), DRIFT * scale)
     # The game's value beside an evaluated policy comes from another run, and has no proof here.
-    checked = replace(claimed, bounds=(low, high), method="verify", seconds=time.monotonic() - began, optimum=None)
+    seconds = time.monotonic() - began
+    checked = replace(claimed, bounds=(low, high), method="verify", seconds=seconds, optimum=None, verified=True)
     for side, said, found in zip(("lower", "upper"), claimed.bounds, checked.bounds):
         alike = said == found or (not claimed.rational and getattr(claimed, side) == getattr(checked, side))
         if not alike and abs(said - found) > slack:

@@ -8,8 +8,8 @@ from posg.model import Model
 from posg.numbers import ONE, ZERO, Q
 from posg.reading import MAX_ENTRIES, read_model
 from posg.writing import write_model
-from rpomdp.formats.cassandra import CassandraModel, ReadingRewards, with_order
-from rpomdp.nominal import amount_for, as_table, known_document, without_pinned
+from rpomdp.formats.cassandra import CassandraModel, ReadingRewards
+from rpomdp.nominal import amount_for, around, as_table, known_document, without_pinned
 
 WIDENINGS = ("widen", "widen_relative", "widen_l1", "widen_ratio")
 Document = dict[str, Any]
@@ -27,8 +27,7 @@ def widened(model: Model, kind: str, size: Q) -> Model:
         document = write_model(without_pinned(model), number=Q)
         reach = (lambda chance: size) if kind == "widen" else (lambda chance: size * chance)
         _Widener(document, paid).apply(lambda widener, row, named: widener.box(row, reach, named))
-    result = read_model(document)
-    return with_order(result, model.order, {}) if isinstance(model, CassandraModel) else result
+    return around(model, read_model(document))
 
 
 class _Widener:

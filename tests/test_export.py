@@ -74,5 +74,5 @@ def test_too_large_a_game_names_the_largest_horizon_that_fits(monkeypatch):
 
 
 def test_points_must_be_in_the_set():
-    with pytest.raises(rpomdp.InputError, match="not a whole point"):
+    with pytest.raises(rpomdp.InputError, match="outside the uncertainty set"):
         rpomdp.reduce("tiger", 2, points=[{"miss": 0.3}])

@@ -10,7 +10,6 @@ import pytest
 import rpomdp
 from rpomdp.cli import main
 from rpomdp.other_policies import tracking
-from rpomdp.other_policies.nominal import Nominal
 
 GAMMA = 0.9
 # A machine that wears. The file's order of names differs from the order in which its rows first use them.
@@ -139,7 +138,8 @@ def test_beliefs_that_never_repeat_are_exact_for_a_horizon_and_refused_without(t
 
 
 @pytest.mark.parametrize(
-    "shaping", [{"widen": 0.25}, {"widen_relative": 0.5}, {"widen_l1": 0.5}, {"widen_ratio": 1.5}, {"widen": 0}]
+    "shaping",
+    [{"widen": 1}, {"widen": 0.25}, {"widen_relative": 0.5}, {"widen_l1": 0.5}, {"widen_ratio": 1.5}, {"widen": 0}],
 )
 def test_the_belief_is_tracked_on_the_model_before_widening(tmp_path, shaping):
     model, policy = pomdp(tmp_path), sarsop(tmp_path, STUBBORN)
@@ -149,21 +149,9 @@ def test_the_belief_is_tracked_on_the_model_before_widening(tmp_path, shaping):
     assert worst(wide, own, 8) == pytest.approx(worst(wide, carried, 8))
 
 
-@pytest.mark.parametrize("kind", ["widen", "widen_relative", "widen_l1", "widen_ratio"])
-def test_the_plain_model_is_recovered_from_long_rows_and_rewards_by_observation(tmp_path, kind):
-    (path := tmp_path / "m.pomdp").write_text(
-        "discount: 0.9\nstates: 4\nactions: 1\nobservations: 4\nT: 0 : * 0.01 0.02 0.03 0.94\n"
-        "O: 0 : * 0.4 0.3 0.2 0.1\nO: 0 : 3 0 0.98 0.02 0\nR: 0 : * : 0 : 1 5\nR: 0 : * : 3 : 2 7\n"
-    )
-    wide = Nominal(rpomdp.load_model(path, **{kind: 2 if kind == "widen_ratio" else 0.1})).kernel(0)
-    plain = Nominal(rpomdp.load_model(path)).kernel(0)
-    assert sorted(zip(*wide[:4])) == sorted(zip(*plain[:4]))
-    assert wide.reward == pytest.approx([0.01 * 0.3 * 5 + 0.94 * 0.02 * 7] * 4)
-
-
-def test_a_widening_that_hides_the_plain_model_is_refused(tmp_path):
-    with pytest.raises(rpomdp.InputError, match="on the plain model"):
-        rpomdp.load_policy(rpomdp.load_model(pomdp(tmp_path), widen=1), sarsop(tmp_path, STUBBORN), horizon=2)
+def test_a_policy_for_observations_is_refused_where_the_agent_sees_the_state(tmp_path):
+    with pytest.raises(rpomdp.InputError, match="the agent sees the state"):
+        rpomdp.evaluate(pomdp(tmp_path), sarsop(tmp_path, STUBBORN), 3, fully_observed=True)
 
 
 def test_a_scenario_does_not_change_the_belief(tmp_path):

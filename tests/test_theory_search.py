@@ -10,7 +10,7 @@ import pytest
 from command import run
 
 import rpomdp
-from rpomdp.other_solvers import NoAnswerError, read_answer
+from rpomdp.checking.other_solvers import NoAnswerError, read_answer
 
 PYTHON = shlex.quote(sys.executable)
 

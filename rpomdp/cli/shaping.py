@@ -13,7 +13,7 @@ _WIDENINGS = {
 }
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
+def add_options(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("shaping the model")
     exclusive = group.add_mutually_exclusive_group()
     for name, (metavar, text) in _WIDENINGS.items():
@@ -26,6 +26,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--const", action="append", metavar="NAME=VALUE", help="the value of a PRISM constant")
     group.add_argument("--property", help="for PRISM and DRN: Pmax, Pmin, Rmax or Rmin, as in 'Rmin=? [F \"goal\"]'")
+    return group
 
 
 def options(args: argparse.Namespace) -> dict[str, Any]:

@@ -2,10 +2,13 @@
 
 from posg.errors import InputError, at, brief, unknown
 from posg.model import Model
-from posg.numbers import Q, rational
+from posg.numbers import rational
+from rpomdp.asking import confidence_level
 from rpomdp.estimating.counts import Data, Tally
 from rpomdp.estimating.skeleton import Draft, load_skeleton
-from rpomdp.formats.models import ModelLike
+from rpomdp.formats.files import PathLike
+from rpomdp.formats.models import MODEL_SUFFIXES, ModelLike
+from rpomdp.saving import check_out, saved
 
 METHODS = ("intervals", "sigma-points")
 DEFAULT_CONFIDENCE, DEFAULT_BETA, DEFAULT_PRIOR = 0.95, 3.0, 1.0
@@ -19,6 +22,7 @@ def estimate(
     confidence: float | str | None = None,
     beta: float | str | None = None,
     prior: float | str | None = None,
+    out: PathLike | None = None,
 ) -> Model:
     """The skeleton `model`, with each transition row replaced by a set that is estimated from `data`.
 
@@ -27,9 +31,10 @@ def estimate(
     "sigma-points" reaches `beta` (3) standard deviations from the mean of the counts plus `prior` (1), and is the
     default if either is given. A pair without data may go to any successor that the skeleton allows.
     """
+    check_out(out, data, model, suffixes=MODEL_SUFFIXES)
     tally = Tally(load_skeleton(model))
     tally.read(data)
-    return from_tally(tally, method, confidence, beta, prior)
+    return saved(from_tally(tally, method, confidence, beta, prior), out)
 
 
 def from_tally(tally: Tally, method: str | None, confidence: object, beta: object, prior: object) -> Model:
@@ -40,20 +45,12 @@ def from_tally(tally: Tally, method: str | None, confidence: object, beta: objec
     if bayesian if method == "intervals" else confidence is not None:
         raise InputError("a confidence is for intervals, and beta and a prior are for sigma points; give one kind")
     if method == "intervals":
-        return Draft(tally.skeleton, tally.counts).intervals(_confidence(confidence))
+        level = confidence_level(DEFAULT_CONFIDENCE if confidence is None else confidence)
+        return Draft(tally.skeleton, tally.counts).intervals(level)
     caution = amount("beta", DEFAULT_BETA if beta is None else beta)
     return Draft(tally.skeleton, tally.counts).hulls(
         caution, amount("prior", DEFAULT_PRIOR if prior is None else prior)
     )
-
-
-def _confidence(value: object) -> Q:
-    with at("confidence"):
-        percent = isinstance(value, str) and value.endswith("%")
-        level = rational(str(value)[:-1]) / 100 if percent else rational(DEFAULT_CONFIDENCE if value is None else value)
-        if not 0 < level <= 1 - Q(1, 10**15):
-            raise InputError(f"it must lie strictly between 0 and 1, as 0.95 does, not {brief(value)}")
-    return level
 
 
 def amount(name: str, value: object) -> float:

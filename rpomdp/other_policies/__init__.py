@@ -38,15 +38,16 @@ def read_other_policy(model: Model, path: PathLike, horizon: int | None) -> Agen
     else:
         graph, start, names = run.graph()
     if "scenarios" in model.shaping:  # widening makes nothing possible that was not
-        _check_surprises(nominal, graph, start, horizon)
-    known = np.array([NO_EDGE if z is None else z for z in nominal.readings])
+        _check_surprises(model, nominal, graph, start, horizon)
+    actions, readings = nominal.numbers_in(model)
+    known = np.array([NO_EDGE if z is None else z for z in readings])
     node, seen = np.nonzero((graph.successors != NO_EDGE) & (known != NO_EDGE))
     anything, count = np.full(len(node), ANY), len(graph.actions)
     return AgentPolicy(
         model,
         count,
         Table.of(2, [((ANY, ANY), start, ONE)]),
-        Table(np.arange(count)[:, None], np.array(nominal.actions)[graph.actions], np.full(count, ONE)),
+        Table(np.arange(count)[:, None], np.array(actions)[graph.actions], np.full(count, ONE)),
         Table(
             np.column_stack([node, anything, anything, known[seen]]),
             graph.successors[node, seen],
@@ -155,15 +156,16 @@ def _residual(nominal: Nominal, graph: PolicyGraph, vectors: Vectors) -> float:
     return worst
 
 
-def _check_surprises(nominal: Nominal, graph: PolicyGraph, start: int, horizon: int | None) -> None:
+def _check_surprises(model: Model, nominal: Nominal, graph: PolicyGraph, start: int, horizon: int | None) -> None:
     """Refuse if a scenario can show what the policy's own model rules out, since the policy has no answer to that."""
-    model, file_reading = nominal.model, {z: i for i, z in enumerate(nominal.readings)}
+    actions, readings = nominal.numbers_in(model)
+    file_reading = {z: i for i, z in enumerate(readings)}
     queue = [(s, start, tuple[str, ...](), 1) for s in model.initial if s not in model.terminal]
     seen = {entry[:2] for entry in queue}
     for state, node, history, depth in queue:
         if horizon is not None and depth >= horizon:
             return
-        action = nominal.actions[graph.actions[node]]
+        action = actions[graph.actions[node]]
         for t in model.transitions[state][action].entries.keys() - model.terminal:
             for z in model.sensor(t, action).entries:
                 after = int(graph.successors[node, file_reading[z]]) if z in file_reading else NO_EDGE

@@ -13,8 +13,8 @@ from rpomdp.comparing import Comparison
 from rpomdp.pictures import Picture, curves, show
 from rpomdp.pictures.graph import short
 from rpomdp.policy_text import agent_lines, nature_lines
-from rpomdp.report import describe, interval, outcome
-from rpomdp.text import printable
+from rpomdp.report import NOT_UNIQUE, UNMET, describe, interval, outcome, proof
+from rpomdp.text import as_options, printable
 
 PAGE_LINES = 60  # of each policy
 PAGE_VARIABLES = 2  # charts for each policy
@@ -66,7 +66,7 @@ def _table(comparison: Comparison, linked: bool) -> str:
     return (
         f'<table><caption style="text-align:left">{escape(comparison.caption)}</caption>'
         f'<tr><th scope="col" style="text-align:left">Stickiness</th>{head}</tr>{"".join(rows)}</table>'
-        + "<p>A pair in brackets is a lower and an upper bound that did not meet.</p>"
+        + f"<p>{UNMET}</p>"
         * undecided
     )
 
@@ -99,11 +99,9 @@ def _policies(result: Result, lines: int) -> str:
 def _section(result: Result, opened: bool) -> str:
     question, model = result.question, result.model
     name = f"{question.stickiness.capitalize()} stickiness, {question.order.replace('-', ' ')}"
-    proof = "proved in rationals" if result.rational else "checked with outward rounding"
     bounds = "" if result.exact is not None else f"The value is in {interval(*result.bounds)}. "
-    parts = [
-        f'<p id="{_anchor(result)}">{escape(bounds)}{result.status.capitalize()}; {proof}; {escape(result.method)}.</p>'
-    ]
+    status = f"{bounds}{result.status.capitalize()}; {proof(result)}; {result.method}."
+    parts = [f'<p id="{_anchor(result)}">{escape(status)}</p>']
     if question.horizon:
         parts += [_policies(result, PAGE_LINES), "<p><b>The agent's policy as text</b></p>"]
         parts.append(_pre(agent_lines(result.agent, PAGE_LINES)))
@@ -122,7 +120,7 @@ def _section(result: Result, opened: bool) -> str:
 def page(comparison: Comparison) -> str:
     model, results = comparison.model, comparison.results.values()
     name = escape(short(model.name, 200) or "A robust POMDP")
-    options = ", ".join(f"{option} {value}" for option, value in model.shaping.items() if option != "scenarios")
+    options = as_options(model.shaping)
     return "\n".join(
         [
             '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
@@ -137,7 +135,7 @@ def page(comparison: Comparison) -> str:
             ),
             f"<h2>Values</h2>\n{_table(comparison, linked=True)}",
             f"<h2>Model</h2>\n{image(show(model))}",
-            "<h2>Policies</h2>\n<p>An equilibrium need not be unique: other policies may have the same value.</p>",
+            f"<h2>Policies</h2>\n<p>{NOT_UNIQUE}</p>",
             *(_section(result, opened=i == 0) for i, result in enumerate(results)),
             f"<footer>Made by rpomdp {__version__}.</footer>\n</body>\n</html>\n",
         ]

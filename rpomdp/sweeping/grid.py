@@ -19,6 +19,7 @@ from posg.writing import digest
 from rpomdp.formats.models import load_model
 from rpomdp.formats.policies import write_agent
 from rpomdp.jobs import Failure, failure_of
+from rpomdp.nominal import without_pinned
 from rpomdp.solving import PolicyLike, agent_policy
 from rpomdp.sweeping.solves import Case, Row
 
@@ -134,19 +135,20 @@ class _Cases:
         # What a .pomdp file pays by reading is not in the digest, yet it changes the widened model.
         self.digest = digest(model) + repr(getattr(model, "reading_rewards", ""))
         self.uncertain = any(low < high for low, high in model.uncertainty.bounds)
+        known = without_pinned(model)
+        rows = (row for by_action in (*known.transitions, *known.sensors) for row in by_action.values())
+        self.fixed = any(p.is_constant and 0 < p.offset < 1 for row in rows for p in row.entries.values())
         self.policy, self.by_horizon = policy, dict[int | None, tuple[dict[str, Any] | None, str]]()
 
     def case(self, parts: tuple[Any, ...]) -> Case | Failure:
         try:
             question = ask(self.model, *parts)
             horizon = question.horizon
-            if (
-                horizon not in self.by_horizon
-            ):  # another solver's policy is unrolled to the horizon, before any widening
+            if horizon not in self.by_horizon:  # another solver's policy is unrolled to the horizon
                 written = None if self.policy is None else write_agent(agent_policy(self.model, self.policy, horizon))
                 text = json.dumps([self.digest, written], default=str)
                 self.by_horizon[horizon] = written, hashlib.sha256(text.encode()).hexdigest()
         except (InputError, MemoryError) as error:
             return failure_of(error)
         written, both = self.by_horizon[horizon]
-        return Case(self.packed, written, question, both, self.uncertain)
+        return Case(self.packed, written, question, both, self.uncertain, self.fixed)

@@ -9,14 +9,13 @@ from dataclasses import asdict
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from posg import observed
 from posg.errors import InputError
 from posg.model import Model
 from posg.numbers import Q, plain
 from posg.question import Question
 from posg.result import Result, finite
 from rpomdp import __version__
-from rpomdp.formats.models import load_model
+from rpomdp.asking import model_for
 from rpomdp.jobs import Failure
 from rpomdp.planning import plan
 from rpomdp.report import outcome
@@ -37,6 +36,7 @@ class Effort(NamedTuple):
     exact: bool
     tolerance: float
     time_limit: float
+    planning: Mapping[str, Any]  # further keywords of `plan`
 
 
 class Case(NamedTuple):
@@ -47,6 +47,7 @@ class Case(NamedTuple):
     question: Question
     digest: str  # of the model's and the policy's meaning
     uncertain: bool  # before any widening
+    fixed: bool  # whether some probability is a number strictly between 0 and 1, which a widening can move
 
 
 class Job(NamedTuple):
@@ -59,6 +60,8 @@ class Job(NamedTuple):
 def job_for(case: Case, width: Q | None, effort: Effort) -> Job:
     """The key names the answer. A row says for itself how much time it had."""
     asked = effort._asdict() | asdict(case.question) | {"width": width, "digest": case.digest, "time_limit": None}
+    if case.policy is not None or case.question.horizon is not None or not effort.planning:
+        del asked["planning"]
     asked["version"] = __version__  # a later one may have mended a mistake
     return Job(hashlib.sha256(json.dumps(asked, sort_keys=True, default=str).encode()).hexdigest(), case, width, effort)
 
@@ -66,9 +69,7 @@ def job_for(case: Case, width: Q | None, effort: Effort) -> Job:
 @lru_cache(maxsize=1)
 def _model(packed: bytes, widening: str | None, width: Q | None, fully_observed: bool) -> Model:
     model: Model = pickle.loads(packed)  # our own bytes, never a file's
-    if widening and width is not None:
-        model = load_model(model, **{widening: plain(width)})
-    return observed.fully_observed(model) if fully_observed else model
+    return model_for(model, fully_observed, {widening: plain(width)} if widening and width is not None else {})
 
 
 def _solved(job: Job, exact: bool) -> Result:
@@ -81,7 +82,7 @@ def _solved(job: Job, exact: bool) -> Result:
         result = solve(model, **options, exact=exact, method=effort.method)
     else:
         del options["horizon"]
-        result = plan(model, **options, method=effort.method)
+        result = plan(model, **options, **effort.planning, method=effort.method)
     if result.interrupted:  # such bounds must not be kept as a finished row
         raise KeyboardInterrupt
     return result

@@ -6,9 +6,11 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from posg.display import Displayed
 from posg.numbers import Q, plain
 from rpomdp.formats.files import PathLike, replacing, write_text
 from rpomdp.formats.markup import checked_suffix
+from rpomdp.report import UNMET
 from rpomdp.sweeping.bisection import margin
 from rpomdp.sweeping.grid import QUESTION, Line
 from rpomdp.sweeping.solves import ANSWER, FAILED, Case, Effort, Row
@@ -19,7 +21,7 @@ MAX_SHOWN, MAX_ERRORS = 200, 5
 
 
 @dataclass(eq=False, repr=False)
-class Sweep:
+class Sweep(Displayed):
     """`rows` has a dict for each solve, in the grid's order. With a threshold, `margins` has the answers."""
 
     _lines: list[Line]
@@ -87,6 +89,7 @@ class Sweep:
             names.append("horizon")
         shared = {name: value for line in self._lines for name, value in line.label.items() if value is not None}
         fixed = ", ".join(caption(name, shared.get(name)) for name in ("model", *QUESTION) if name not in names)
+        fixed = ", ".join(filter(None, (fixed, "fully observed" * self._effort.fully_observed)))
         widening, threshold = self._effort.widening, self._effort.threshold
         head, body = [name.replace("_", " ") for name in names], []
         for line in self._lines:
@@ -112,9 +115,16 @@ class Sweep:
         if self.margins and any(row["holds"] is None and not row["error"] for row in rows):
             notes.append("At some widths the bounds lie on both sides of the threshold.")
         elif not self.margins and any(row["status"] == "bounded" for row in rows):
-            notes.append("A pair in brackets is a lower and an upper bound that did not meet.")
-        if self._effort.widening and any(isinstance(line.case, Case) and line.case.uncertain for line in self._lines):
+            notes.append(UNMET)
+        cases = {line.label["model"]: line.case for line in self._lines if isinstance(line.case, Case)}
+        if self._effort.widening and any(case.uncertain for case in cases.values()):
             notes.append("Entries that already vary are not widened.")
+        if self._effort.widening and (idle := [name for name, case in cases.items() if not case.fixed]):
+            notes.append(
+                printable(
+                    f"In {', '.join(idle[:MAX_ERRORS])}, no probability is left to widen: the width changes nothing."
+                )
+            )
         errors = dict.fromkeys(
             f"{row['model']}: {row['error'].removeprefix(row['model'] + ': ')}" for row in self.failures
         )

@@ -1,1 +1,1 @@
-"""One module for each verb: its `HELP` line, `add_options(parser)`, and `run(args)` with the exit status."""
+"""One module for each verb: its `HELP` and `USAGE`, `add_options(parser)`, and `run(args)` with the exit status."""

@@ -1,30 +1,25 @@
 import argparse
 
-from rpomdp.cli import common
+from rpomdp.cli import options, output
 
 HELP = "the value under every stickiness and order of play, as one table"
+USAGE = "MODEL --horizon H"
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    common.add_model(parser)
-    common.add_question(parser, semantics=False)
-    common.add_effort(parser)
-    common.add_output(parser, "also write a page with policies and pictures (.html), or the table (.tex, .json)")
+    options.add_model(parser)
+    options.add_question(parser, required=True, semantics=False)
+    parser.add_argument("--method", help="auto (default), double-oracle or sequence-form")
+    options.add_effort(parser)
+    options.add_output(parser, "also write a page with policies and pictures (.html), or the table (.tex, .json)")
 
 
 def run(args: argparse.Namespace) -> int:
     from rpomdp.comparing import SUFFIXES, compare
-    from rpomdp.formats.markup import checked_suffix
 
-    if args.out:
-        checked_suffix(args.out, SUFFIXES)
-    model = common.model(args)
-    with common.running(args) as progress:
-        table = compare(model, args.horizon, **common.question(args), **common.effort(args), progress=progress)
-    if args.json:
-        common.print_json(table.summary())
-    else:
-        print(table)
-    if args.out:
-        table.save(args.out)
+    model = options.model(args, SUFFIXES)
+    given = options.given(args, *options.EFFORT, "nature_sees", "fully_observed", "method")
+    with output.solving(args) as progress:
+        table = compare(model, args.horizon, **given, progress=progress)
+    output.finish(args, table)
     return 0

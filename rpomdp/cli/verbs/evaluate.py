@@ -1,29 +1,33 @@
 import argparse
 
-from rpomdp.cli import common
+from rpomdp.cli import options, output
 
 HELP = "a given policy's worst case, the nature that attains it, and its distance from the optimum"
+USAGE = "MODEL POLICY"
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    common.add_model(parser)
-    parser.add_argument("policy", metavar="POLICY", help="a policy file, or a saved result")
-    common.add_question(parser, horizon_required=False)
+    options.add_model(parser)
+    parser.add_argument(
+        "policy", metavar="POLICY", help="a policy file, or a saved result, of which only the policy counts"
+    )
+    options.add_question(parser, "default inf, for none")
     parser.add_argument("--claim", metavar="VALUE", help="another tool's figure for the policy; exit 1 if refuted")
-    parser.add_argument("--fully-observed", action="store_true", help="for a policy from `plan --fully-observed`")
-    parser.add_argument("--no-optimum", action="store_true", help="do not solve the game for comparison")
-    common.add_effort(parser)
-    common.add_output(parser, "save the result, a certificate for `rpomdp verify`, as JSON")
+    text = "do not solve the game for comparison"
+    parser.add_argument("--no-optimum", dest="optimum", action="store_false", default=None, help=text)
+    options.add_effort(parser)
+    options.add_output(parser, options.RESULT)
 
 
 def run(args: argparse.Namespace) -> int:
-    from posg.observed import fully_observed
-    from rpomdp.solving import agent_policy, evaluate
+    from dataclasses import asdict
 
-    model, options = common.model(args, args.policy), common.question(args) | common.effort(args)
-    options |= {"claim": args.claim, "fully_observed": args.fully_observed, "optimum": not args.no_optimum}
-    policy = agent_policy(fully_observed(model) if args.fully_observed else model, args.policy, args.horizon)
-    with common.running(args) as progress:
-        result = evaluate(model, policy, args.horizon, **options, progress=progress)
-    common.finish(args, result)
+    from rpomdp.solving import evaluate
+
+    model = options.model(args)
+    given = options.given(args, *options.SEMANTICS, *options.EFFORT, "fully_observed", "claim", "optimum")
+    with output.solving(args) as progress:
+        result = evaluate(model, args.policy, args.horizon, **given, progress=progress)
+    output.finish_result(args, result)
+    output.note_origin(args, model, asdict(result.question))
     return 1 if result.verdict == "refuted" else 0

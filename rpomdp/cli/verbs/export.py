@@ -1,27 +1,23 @@
 import argparse
 
-from posg.errors import at
-from rpomdp.cli import common
+from rpomdp.cli import options, output
 
 HELP = "write the game, its LP, its sequence form or the model for another tool"
+USAGE = "MODEL --out FILE"
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    common.add_model(parser)
-    common.add_question(parser, horizon_required=False)
+    options.add_model(parser)
+    options.add_question(parser, "needed for a game")
     kinds = ".efg (the game), .lp or .mps (its LP), .npz (its sequence form); .toml, .json, .pomdp or .drn (the model)"
-    parser.add_argument("--out", metavar="FILE", required=True, help=f"the ending picks the format: {kinds}")
-    common.add_output(parser)
+    options.add_output(parser, f"the ending picks the format: {kinds}", required=True)
 
 
 def run(args: argparse.Namespace) -> int:
-    from rpomdp.games import export
+    from rpomdp.games import SUFFIXES, export
 
-    model = common.model(args)
-    with at(args.model):
-        note = export(model, args.out, args.horizon, **common.question(args))
-    if args.json:
-        common.print_json({"out": args.out, "note": note})
-    else:
-        print(f"Wrote {args.out}" + (f": {note}" if note else "."))
+    model = options.model(args, SUFFIXES)
+    with output.about_model(args):
+        note = export(model, args.out, args.horizon, **options.given(args, *options.SEMANTICS))
+    output.answer(args, {"out": args.out, "note": note}, f"Wrote {args.out}" + (f": {note}" if note else "."))
     return 0

@@ -2,40 +2,44 @@ import argparse
 import os
 import re
 
-from posg.errors import InputError, at, brief
-from rpomdp.cli import common
+from posg.errors import InputError, brief
+from rpomdp.cli import options, output
 
 HELP = "play a policy against the worst, a fixed or a random nature, with a confidence interval and traces"
+USAGE = "MODEL POLICY"
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
-    common.add_model(parser)
-    parser.add_argument("policy", metavar="POLICY", help="a policy file, or a saved result (and then its question)")
-    common.add_question(parser, horizon_required=False)
+    options.add_model(parser)
+    parser.add_argument("policy", metavar="POLICY", help="a policy file, or a saved result")
+    options.add_question(parser, "inf for none; a saved result brings its own, and its semantics")
     parser.add_argument(
         "--nature", default="worst", help="worst (default), random, values as in p=0.3,q=1/2, or a saved result's file"
     )
-    parser.add_argument("--runs", type=int, metavar="N", help="default 10000")
-    parser.add_argument("--seed", type=int, help="default 0")
-    parser.add_argument("--traces", type=int, metavar="N", help="how many runs to print step by step; default 1")
-    parser.add_argument("--confidence", type=float, metavar="LEVEL", help="of the interval; default 0.95")
-    parser.add_argument("--max-steps", type=int, metavar="N", help="of a run without a horizon; default 5000")
-    parser.add_argument("--time-limit", type=float, metavar="SECONDS", help="to find the worst nature; default 60")
-    common.add_output(parser)
+    parser.add_argument("--runs", type=options.count, metavar="N", help="default 10000")
+    options.add_seed(parser, "of the runs")
+    parser.add_argument(
+        "--traces", type=options.count, metavar="N", help="how many runs to print step by step; default 1"
+    )
+    parser.add_argument("--confidence", metavar="LEVEL", help="of the interval; default 0.95")
+    parser.add_argument("--max-steps", type=options.count, metavar="N", help="of a run without a horizon; default 5000")
+    options.add_time_limit(parser, "to find the worst nature; default 60")
+    options.add_output(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    from rpomdp.asking import confidence_level
     from rpomdp.simulating import simulate
 
     nature = _values(args.nature) if "=" in args.nature and not os.path.exists(args.nature) else args.nature
-    options = common.given(args, "runs", "seed", "traces", "confidence", "max_steps", "time_limit")
-    model = common.model(args)
-    with at(args.model):
-        found = simulate(model, args.policy, args.horizon, nature=nature, **options, **common.question(args))
-    if args.json:
-        common.print_json(found.summary())
-    else:
-        print(found)
+    given = options.given(args, *options.SEMANTICS, "runs", "seed", "traces", "max_steps", "time_limit")
+    if args.confidence is not None:
+        given["confidence"] = float(confidence_level(args.confidence))
+    model = options.model(args)
+    with output.about_model(args):
+        found = simulate(model, args.policy, args.horizon, nature=nature, **given)
+    output.report(args, found)
+    output.note_origin(args, model)
     return 0
 
 

@@ -1,0 +1,49 @@
+"""What the verbs' functions do alike with their arguments."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from posg import observed
+from posg.errors import InputError, at, brief
+from posg.model import Model
+from posg.numbers import Q, rational
+from rpomdp.formats.models import READING_OPTIONS, ModelLike, load_model
+from rpomdp.widening import WIDENINGS
+
+SHAPING = (*READING_OPTIONS, *WIDENINGS, "scenarios")  # the keywords of `load_model`
+
+
+def model_for(source: ModelLike, fully_observed: bool, shaping: Mapping[str, Any]) -> Model:
+    """The model that a verb works on."""
+    model = load_model(source, **shaping)
+    return observed.fully_observed(model) if fully_observed else model
+
+
+def further_models(shaping: Mapping[str, Any]) -> Sequence[Any]:
+    """Inputs that an output must not overwrite either."""
+    scenarios = shaping.get("scenarios")
+    return scenarios if isinstance(scenarios, list | tuple) else ()
+
+
+def is_fully_observed(model: Model) -> bool:
+    """Whether the agent's labels are the names of the states."""
+    names, label = model.agent
+    return not any(model.sensors) and all(
+        names[label[s]] == state for s, state in enumerate(model.states) if s not in model.terminal
+    )
+
+
+def horizon_of(given: Any) -> Any:
+    """None for no horizon, which may also be written as infinity."""
+    return None if isinstance(given, float) and given == math.inf else given
+
+
+def confidence_level(given: object) -> Q:
+    """From a probability, or from a percentage with its sign."""
+    with at("confidence"):
+        percent = isinstance(given, str) and given.endswith("%")
+        level = rational(str(given)[:-1]) / 100 if percent else rational(given)
+        if not 0 < level <= 1 - Q(1, 10**15):
+            raise InputError(f"it must lie strictly between 0 and 1, as 0.95 does, not {brief(given)}")
+    return level

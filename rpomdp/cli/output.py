@@ -1,0 +1,121 @@
+"""What the verbs print: answers on standard output, and progress and notes on standard error."""
+
+import argparse
+import json
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from posg.errors import InputError
+
+if TYPE_CHECKING:
+    from posg.model import Model
+    from posg.result import Result
+
+
+def say(text: object) -> None:
+    """A reader that has left, as under `| head`, changes neither what is saved nor the exit status."""
+    try:
+        print(text, flush=True)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python tries again as it ends
+        if not isinstance(error, BrokenPipeError):
+            raise InputError(f"cannot write the output: {error.strerror}") from None
+
+
+def note(text: object) -> None:
+    print(f"rpomdp: {text}", file=sys.stderr)
+
+
+def answer(args: argparse.Namespace, summary: dict[str, Any], text: object) -> None:
+    say(json.dumps(summary, allow_nan=False) if args.json else text)
+
+
+def report(args: argparse.Namespace, found: Any) -> None:
+    """For what has both a `summary()` and a text."""
+    answer(args, found.summary() if args.json else {}, found)
+
+
+def finish(args: argparse.Namespace, found: Any) -> None:
+    """Print what was found, and then save it if asked, so that a failure of either loses nothing."""
+    from rpomdp.saving import saved
+
+    try:
+        report(args, found)
+    finally:
+        saved(found, args.out)
+
+
+def finish_result(args: argparse.Namespace, result: "Result") -> None:
+    from theory_checks.certified import DEFAULT_TIME_LIMIT
+
+    finish(args, result)
+    if result.status == "bounded" and not args.json:
+        if result.interrupted:
+            say("It was stopped by Ctrl-C.")
+        elif result.seconds > 0.7 * (DEFAULT_TIME_LIMIT if args.time_limit is None else args.time_limit):
+            say("The time ran out; a longer --time-limit may narrow the bounds.")
+
+
+def note_origin(args: argparse.Namespace, model: "Model", question: dict[str, Any] | None = None) -> None:
+    """Say so if POLICY is a result that was made with options whose defaults were used here."""
+    from rpomdp.saving import origin
+    from rpomdp.text import as_options
+
+    made = origin(args.policy)
+    left_out = {} if model.shaping else dict(made.shaping)
+    for name, used in (question or {}).items():
+        if getattr(args, name) is None and made.question.get(name, used) != used:
+            left_out[name] = made.question[name]
+    if left_out:
+        note(f"note: {args.policy} was made with {as_options(left_out)}, which this command leaves out")
+
+
+@contextmanager
+def about_model(args: argparse.Namespace) -> Iterator[None]:
+    """Errors inside name the model's file, unless they name another."""
+    others = tuple(f"{name}:" for option in ("policy", "out", "nature") if (name := getattr(args, option, None)))
+    try:
+        yield
+    except InputError as error:
+        if str(error).startswith(others):
+            raise
+        raise type(error)(f"{args.model}: {error}") from None
+
+
+@contextmanager
+def solving(args: argparse.Namespace) -> Iterator[Callable[[float, float, float], None]]:
+    """A callback that shows a solver's bounds on long runs."""
+    live, shown = sys.stderr.isatty(), 0.0
+
+    def progress(seconds: float, lower: float, upper: float) -> None:
+        from rpomdp.report import interval
+
+        nonlocal shown
+        if seconds > 1 and abs(seconds - shown) > (0.2 if live else 5):
+            shown = seconds
+            line = f"{seconds:6.1f} s  {interval(lower, upper)}  (not yet checked; Ctrl-C returns checked bounds)"
+            print(f"\r\033[K{line}" if live else line, end="" if live else "\n", file=sys.stderr, flush=True)
+
+    try:
+        with about_model(args):
+            yield progress
+    finally:
+        if live and shown:
+            print("\r\033[K", end="", file=sys.stderr, flush=True)
+
+
+def every_ten_seconds(line: Callable[[Any], str]) -> Callable[[Any], None]:
+    """A callback that shows how far a run of many jobs has come."""
+    started = shown = time.monotonic()
+
+    def progress(found: Any) -> None:
+        nonlocal shown
+        if time.monotonic() > shown + 10:
+            shown = time.monotonic()
+            print(f"{shown - started:6.0f} s  {line(found)}; Ctrl-C ends the run", file=sys.stderr)
+
+    return progress
