@@ -22,12 +22,12 @@ from rpomdp.formats.models import ModelLike, load_model
 MAX_HULL_SUCCESSORS = MAX_COUPLED // 2
 
 
-def load_skeleton(source: ModelLike, **shaping: Any) -> Model:
+def load_skeleton(source: ModelLike) -> Model:
     """As `load_model`, but in our own format a row may be a plain list of successors."""
     if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in (".toml", ".json"):
         with at(source):
-            return load_model(_opened(read_document(source)), **shaping)
-    return load_model(_opened(source), **shaping)
+            return load_model(_opened(read_document(source)))
+    return load_model(_opened(source))
 
 
 def _opened(document: Any) -> Any:
