@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from posg.display import Displayed
 from posg.numbers import Q
 from posg.polynomial import NIL, UNIT, Polynomial
-from posg.uncertainty import UncertaintySet
+from posg.uncertainty import Block, Box, Point, UncertaintySet
 
 Objective = Literal["reward", "cost", "reach", "avoid"]
 OBJECTIVES = ("reward", "cost", "reach", "avoid")
@@ -88,6 +88,23 @@ class Model(Displayed):
         fixed, by_next = self.amounts(state, action)
         sensed = [p for t in row if self.sensors[t] for p in self.sensors[t][action].entries.values()]
         return {v for p in (*row.values(), fixed, *by_next.values(), *sensed) for m in p.terms for v in m}
+
+    def narrowed(self, box: Box | None = None, points: Mapping[int, Sequence[Point]] | None = None) -> Model:
+        """The model on a part of U, which must not be empty.
+
+        `box` gives some variables narrower bounds, and drops the scenarios outside them. `points` turns some blocks of
+        named variables, by number, into scenarios.
+        """
+        box, points, uncertainty = box or {}, points or {}, self.uncertainty
+        bounds, blocks = [box.get(v, ends) for v, ends in enumerate(uncertainty.bounds)], list(uncertainty.blocks)
+        for index, block in enumerate(blocks):
+            if listed := points.get(index, block.scenarios):
+                ranges = [bounds[v] for v in block.variables]
+                kept = tuple(point for point in listed if all(a <= x <= b for x, (a, b) in zip(point, ranges)))
+                blocks[index] = Block("scenarios", block.variables, scenarios=kept)
+                for v, values in zip(block.variables, zip(*kept)):
+                    bounds[v] = min(values), max(values)
+        return replace(self, uncertainty=replace(uncertainty, bounds=tuple(bounds), blocks=tuple(blocks)))
 
     @cached_property
     def rectangularity(self) -> Literal["(s,a)", "s"] | None:

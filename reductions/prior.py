@@ -1,9 +1,7 @@
-"""A nature that commits to one of a few points, as a plain choice of prior over copies of the model.
-
-Two steps go in front: nature picks a copy through an interval row, and then the first state is drawn in that copy.
-"""
+"""A nature that commits to one of a few points, as a plain choice of prior over copies of the model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,8 +16,53 @@ from posg.witness import BeliefLevel, Beliefs, Threat
 from reductions.rules import Rules
 
 
+def stacked(model: Model, points: Sequence[Sequence[Q] | Assignment], zeros: bool = True) -> Model:
+    """A copy of the model for each point, side by side and equally likely: state s of copy k is k × states + s.
+
+    With `zeros` each copy keeps the outcomes that its point rules out, so that its policies answer those too.
+    """
+    size, copies, known = len(model.states), range(len(points)), dict[tuple[int, int], Polynomial]()
+
+    def at(polynomial: Polynomial, k: int) -> Polynomial:
+        key = id(polynomial), 0 if polynomial.is_constant else k
+        if key not in known:
+            known[key] = Polynomial.constant(polynomial(points[k]))
+        return known[key]
+
+    def entries(table: dict[int, Polynomial], k: int, shift: int) -> dict[int, Polynomial]:
+        return {shift + t: value for t, p in table.items() if (value := at(p, k)).offset or zeros}
+
+    def rows(by_state: tuple[dict[int, Row], ...], step: int) -> tuple[dict[int, Row], ...]:
+        return tuple(
+            {a: Row(entries(row.entries, k, k * step)) for a, row in own.items()} for k in copies for own in by_state
+        )
+
+    return replace(
+        model,
+        states=tuple(f"{name} ({k + 1})" for k in copies for name in model.states),
+        initial={k * size + s: p / len(points) for k in copies for s, p in model.initial.items()},
+        terminal=frozenset(k * size + s for k in copies for s in model.terminal),
+        goal=frozenset(k * size + s for k in copies for s in model.goal),
+        uncertainty=UncertaintySet((), (), 0, (), (), ()),
+        transitions=rows(model.transitions, size),
+        sensors=rows(model.sensors, 0),
+        rewards=tuple(
+            {a: entries(r, k, k * size) if isinstance(r, dict) else at(r, k) for a, r in own.items()}
+            for k in copies
+            for own in model.rewards
+        ),
+        agent=Labelling(model.agent.names, model.agent.of * len(points)),
+        public=Labelling(model.public.names, model.public.of * len(points)),
+        nature=None,
+        sticks=None,
+    )
+
+
 class Prior:
-    """State s of copy k is k × states + s. After the copies come one state for each pick, the root, and a sink."""
+    """For a horizon, two steps go in front: nature picks a copy through an interval row, and its first state is drawn.
+
+    After the states of `stacked` come one for each pick, the root, and a sink.
+    """
 
     def __init__(self, rules: Rules, assignments: Sequence[dict[int, Q]]) -> None:
         """The first assignment must be the base point."""
@@ -27,50 +70,26 @@ class Prior:
         model, count, size = rules.model, len(assignments), len(rules.model.states)
         self.root, sink = count * size + count, count * size + count + 1
         self.begin = begin = len(model.actions)  # the only action of the two steps; sensors stay blank after it
-        transitions, sensors, picks = [], [], []
-        rewards: list[dict[int, Polynomial | dict[int, Polynomial]]] = []
-        for k, changes in enumerate(assignments):
-            point, offset = Assignment(rules.base, changes), k * size
-
-            def fixed(entries: dict[int, Polynomial], shift: int, point: Assignment = point) -> dict[int, Polynomial]:
-                return {shift + t: Polynomial.constant(x) for t, p in entries.items() if (x := p(point))}
-
-            transitions += [
-                {a: Row(fixed(row.entries, offset)) for a, row in rows.items()} for rows in model.transitions
-            ]
-            sensors += [
-                rows and {a: Row(fixed(row.entries, 0)) for a, row in rows.items()} | {begin: Row({BLANK: UNIT})}
-                for rows in model.sensors
-            ]
-            rewards += [
-                {a: Polynomial.constant(rules.reward(s, a)(point)) for a in rows}
-                for s, rows in enumerate(model.transitions)
-            ]
-            starts = {offset + s: p for s, p in rules.starts.items()} | {sink: 1 - sum(rules.starts.values())}
+        picks = []
+        for k in range(count):
+            starts = {k * size + s: p for s, p in rules.starts.items()} | {sink: 1 - sum(rules.starts.values())}
             picks.append({begin: Row({s: Polynomial.constant(Q(p)) for s, p in starts.items() if p})})
         choice = {begin: Row({count * size + k: Polynomial.variable(k) for k in range(count)}, 0)}
         names, block = tuple(map(str, range(count))), Block("row", tuple(range(count)), total=ONE)
-        agent, public = (
-            Labelling(own.names, own.of * count + (BLANK,) * (count + 2)) for own in (model.agent, model.public)
-        )
-        copies = Model(
-            name=model.name,
-            source="",
-            states=tuple(map(str, range(sink + 1))),
+        copies = stacked(model, [Assignment(rules.base, changes) for changes in assignments], zeros=False)
+        agent, public = (own._replace(of=own.of + (BLANK,) * (count + 2)) for own in (copies.agent, copies.public))
+        copies = replace(
+            copies,
+            states=(*copies.states, *names, "root", "sink"),
             actions=(*model.actions, ""),
             initial={self.root: ONE},
-            terminal=frozenset({sink, *(k * size + s for k in range(count) for s in model.terminal)}),
-            goal=frozenset(),
-            discount=model.discount,
-            objective="reward",
+            terminal=copies.terminal | {sink},
             uncertainty=UncertaintySet(names, ((ZERO, ONE),) * count, 0, (), (block,), (0,) * count),
-            transitions=(*transitions, *picks, choice, {}),
-            rewards=(*rewards, *[{}] * (count + 2)),
+            transitions=(*copies.transitions, *picks, choice, {}),
+            rewards=(*copies.rewards, *[{}] * (count + 2)),
             agent=agent,
-            sensors=(*sensors, *[{}] * (count + 2)),
+            sensors=(*(rows and rows | {begin: Row({BLANK: UNIT})} for rows in copies.sensors), *[{}] * (count + 2)),
             public=public,
-            nature=None,
-            sticks=None,
         )
         self.rules = Rules(copies, Question(rules.question.horizon + 2, "zero", "agent-first", "all"))
         self.shrink = float(model.discount) ** 2  # by the two steps in front

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-from posg.arrays import Array
+import numpy as np
+
+from posg.arrays import Array, distinct, sum_by
 
 
 class LinearProgram(NamedTuple):
@@ -18,3 +20,38 @@ class LinearProgram(NamedTuple):
     value: Array
     rhs: Array
     equal: Array
+
+
+class Assembly:
+    """Puts a `LinearProgram` in floats together, a block of rows, columns or entries at a time."""
+
+    def __init__(self) -> None:
+        self.height = self.width = 0
+        self._columns: list[tuple[Array, Array]] = []
+        self._rows: list[tuple[Array, Array]] = []
+        self._entries: list[tuple[Array, ...]] = []
+
+    def columns(self, count: int, cost: Array | float = 0.0, free: Array | bool = False) -> Array:
+        """The numbers of `count` new columns."""
+        self._columns.append((np.full(count, cost, float), np.full(count, free)))
+        self.width += count
+        return np.arange(self.width - count, self.width)
+
+    def rows(self, count: int, rhs: Array | float = 0.0, equal: bool = False) -> Array:
+        """The numbers of `count` new rows."""
+        self._rows.append((np.full(count, rhs, float), np.full(count, equal)))
+        self.height += count
+        return np.arange(self.height - count, self.height)
+
+    def add(self, row: Array, column: Array, value: Array | float) -> None:
+        """A[row, column] += value, with NumPy's broadcasting."""
+        row, column, value = np.broadcast_arrays(row, column, np.asarray(value, float))
+        used = value != 0
+        self._entries.append((row[used], column[used], value[used]))
+
+    def program(self) -> LinearProgram:
+        cost, free = map(np.concatenate, zip(*self._columns))
+        rhs, equal = map(np.concatenate, zip(*self._rows))
+        row, column, value = map(np.concatenate, zip(*self._entries))
+        first, same = distinct(column, row)
+        return LinearProgram(cost, free, row[first], column[first], sum_by(same, value, len(first)), rhs, equal)

@@ -15,29 +15,61 @@ class OutOfTimeError(Exception):
 
 
 class Budget:
+    """With no arguments, one that never ends."""
+
     paused = 0.0  # the seconds that this process has spent compiling, which no deadline counts
 
-    def __init__(self, tolerance: float, time_limit: float | None = None, progress: Progress | None = None) -> None:
+    def __init__(
+        self, tolerance: float = 0.0, time_limit: float | None = None, progress: Progress | None = None
+    ) -> None:
         self.tolerance, self.progress = tolerance, progress
-        self.started = time.monotonic()
-        self.deadline = math.inf if time_limit is None else self.started - Budget.paused + time_limit
+        self._started, self._paused, self._cpu = time.monotonic(), Budget.paused, time.process_time()
+        self._limit = math.inf if time_limit is None else time_limit
         self.interrupted = self._abrupt = False
         self._whole: Budget | None = None
 
-    def part(self, share: float, seconds: float = math.inf) -> "Budget":
+    def part(self, share: float = 1.0, seconds: float = math.inf) -> "Budget":
         """A share of the time that is left, up to `seconds`. It ends with this budget too, and reports nothing."""
         part = Budget(self.tolerance, min(seconds, share * self.remaining))
         part._whole = self
         return part
 
+    def end(self) -> None:
+        self._limit = -math.inf
+
+    def reserve(self, seconds: float) -> None:
+        """For a part: from now on it ends this long before its whole."""
+        assert self._whole
+        self._limit = self.spent + self._whole.remaining - seconds
+
+    @staticmethod
+    @contextmanager
+    def pause() -> Iterator[None]:
+        """Inside, no budget runs down."""
+        stopwatch = Budget()
+        try:
+            yield
+        finally:
+            Budget.paused += stopwatch.spent  # without the pauses within this one, which are counted already
+
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self.started
+        """The seconds that the user has waited."""
+        return time.monotonic() - self._started
+
+    @property
+    def spent(self) -> float:
+        """The same without pauses. Solvers time their own work by this."""
+        return self.elapsed - (Budget.paused - self._paused)
+
+    @property
+    def load(self) -> float:
+        """Seconds waited for each second of computing: above 1 on a busy machine."""
+        return (self.elapsed + 0.1) / (time.process_time() - self._cpu + 0.1)
 
     @property
     def remaining(self) -> float:
-        own = self.deadline + Budget.paused - time.monotonic()
-        return max(0.0, min(own, self._whole.remaining if self._whole else math.inf))
+        return max(0.0, min(self._limit - self.spent, self._whole.remaining if self._whole else math.inf))
 
     @property
     def expired(self) -> bool:
@@ -61,7 +93,8 @@ class Budget:
         """Inside, the first Ctrl-C ends the time, and a second one stops the program."""
 
         def interrupt(*_: object) -> None:
-            self.deadline, self.interrupted = -math.inf, True
+            self.end()
+            self.interrupted = True
             signal.signal(signal.SIGINT, before)
             if self._abrupt:
                 raise KeyboardInterrupt

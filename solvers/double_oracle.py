@@ -5,7 +5,6 @@ Against continuous uncertainty nature's replies are new points of U, so the same
 """
 
 import math
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -89,7 +88,7 @@ class DoubleOracle:
             attack.improve(wanted / 4)
             due |= self.upper - attack.reply.value <= wanted / 2
         if due:
-            began, accuracy = time.monotonic(), max(wanted / 4, min(gap, self.upper - attack.reply.value) / 8)
+            began, accuracy = self.budget.spent, max(wanted / 4, min(gap, self.upper - attack.reply.value) / 8)
             accuracy = max(wanted / 4, gap / 8) if math.isinf(attack.reply.value) else accuracy
             # Once the small game is close to settled, the proof is all that is missing.
             patience = 1.0 if upper - attack.reply.value < gap / 8 and math.isfinite(attack.reply.value) else 0.3
@@ -98,7 +97,7 @@ class DoubleOracle:
                 if accuracy <= wanted / 4 or attack.gap > accuracy or value - attack.reply.value > accuracy:
                     break
                 accuracy = max(wanted / 4, accuracy / 16)
-            self.last_proof = time.monotonic() - began
+            self.last_proof = self.budget.spent - began
             self.proving += self.last_proof
             self.keep(attack.guarantee)
         self.budget.report(self.lower, self.upper)

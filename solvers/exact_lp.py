@@ -30,12 +30,9 @@ def solve_exactly(program: LinearProgram, budget: Budget) -> lp.Solution:
         np.array([Q(b) for b in program.rhs], dtype=object),
         np.ones(rows, bool),
     )
-    highs = lp.load(a)
+    basis = lp.optimal_basis(a, budget)
     for _ in range(ROUNDS):
-        lp.run(highs, budget)
-        basis = highs.getBasis()
-        basic = np.array([status.name == "kBasic" for status in basis.col_status])
-        tight = np.array([status.name != "kBasic" for status in basis.row_status])
+        basic, tight = basis.columns == lp.BASIC, basis.rows != lp.BASIC
         inside = basic[a.column] & tight[a.row]
         x = _solve(a.row[inside], a.column[inside], a.value[inside], a.rhs, len(a.cost), budget)
         y = _solve(a.column[inside], a.row[inside], a.value[inside], a.cost, rows, budget)
@@ -48,8 +45,8 @@ def solve_exactly(program: LinearProgram, budget: Budget) -> lp.Solution:
         # Zoom in on the errors, so that floats can see them.
         primal_zoom, dual_zoom = (1 / Q(error) if error else Q(CAP) for error in (primal_error, dual_error))
         shifted = a._replace(cost=np.clip(reduced * dual_zoom, -CAP, CAP), rhs=residual * primal_zoom)
-        highs = lp.load(shifted, np.clip(-x * primal_zoom, -CAP, CAP).astype(float))
-        highs.setBasis(basis)
+        lower = np.clip(-x * primal_zoom, -CAP, CAP).astype(float)
+        basis = lp.optimal_basis(shifted, budget, lower=lower, basis=basis)
     raise lp.SolverError(f"{ROUNDS} rounds of refinement found no exactly optimal basis")
 
 

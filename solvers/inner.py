@@ -1,4 +1,4 @@
-"""Nature's inner minimum, for many steps at once, in NumPy."""
+"""Nature's inner minimum, for many steps at once, in NumPy. `solvers.inner_compiled` is the same for loops."""
 
 from typing import NamedTuple
 
@@ -8,16 +8,21 @@ from posg.arrays import Array, argmin_by, members, pointers_of, spans, sum_by
 from reductions.steps import Layout, Options
 
 
+def filling(groups: Array, cost: Array, room: Array, missing: Array) -> tuple[Array, Array]:
+    """Each of the sorted groups' entries, cheapest first, and what is still `missing` when the turn of each comes."""
+    order = np.lexsort((cost, groups))
+    before = room[order].cumsum() - room[order]
+    return order, missing[groups] - before + before[pointers_of(groups, len(missing))[groups]]
+
+
 def cheapest(groups: Array, cost: Array, low: Array, high: Array, total: Array) -> Array:
     """The p in [low, high] with Σ p = total in each of the sorted groups that minimises Σ p cost: sort, then fill."""
     room = high - low
     if not room.any():
         return low
-    order = np.lexsort((cost, groups))
-    before = room[order].cumsum() - room[order]
-    missing = (total - sum_by(groups, low, len(total)))[groups]
+    order, left = filling(groups, cost, room, total - sum_by(groups, low, len(total)))
     extra = np.empty(len(cost))
-    extra[order] = np.clip(missing - before + before[pointers_of(groups, len(total))[groups]], 0, room[order])
+    extra[order] = np.clip(left, 0, room[order])
     return low + extra
 
 

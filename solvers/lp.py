@@ -1,4 +1,4 @@
-"""Solve a linear program with HiGHS, directly or through Pyomo."""
+"""Solve a linear program with HiGHS, directly or through Pyomo. No other solver module talks to either."""
 
 import math
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ OPTIONS = {
     "small_matrix_value": 1e-12,
     "large_matrix_value": 1e100,
 }
+LOWER, BASIC, UPPER = range(3)  # HiGHS's numbers for the status of a column or a row
 
 
 class SolverError(RuntimeError):
@@ -29,12 +30,24 @@ class Solution(NamedTuple):
     dual: Array  # by row: the objective's derivative in the right-hand side
 
 
-def load(program: LinearProgram, lower: Array | None = None) -> Any:
-    """A `highspy.Highs` that holds the program. `lower` replaces the zero bounds of the columns."""
+class Basis(NamedTuple):
+    columns: Array  # a status for each
+    rows: Array
+
+
+def load(
+    program: LinearProgram,
+    *,
+    lower: Array | float = 0.0,
+    upper: Array | float = np.inf,
+    basis: Basis | None = None,
+    **options: Any,
+) -> Any:
+    """A `highspy.Highs` that holds the program, with other bounds on the columns that are not free, or a start."""
     import highspy
 
     highs = highspy.Highs()
-    for name, value in OPTIONS.items():
+    for name, value in (OPTIONS | options).items():
         highs.setOptionValue(name, value)
     columns, rhs = len(program.cost), program.rhs.astype(float)
     order = program.column.argsort(kind="stable")
@@ -46,8 +59,8 @@ def load(program: LinearProgram, lower: Array | None = None) -> Any:
         1,  # minimise
         0.0,
         program.cost.astype(float),
-        np.where(program.free, -np.inf, 0.0 if lower is None else lower),
-        np.full(columns, np.inf),
+        np.where(program.free, -np.inf, lower),
+        np.where(program.free, np.inf, upper),
         np.where(program.equal, rhs, -np.inf),
         rhs,
         pointers_of(program.column[order], columns).astype(np.int32),
@@ -55,6 +68,11 @@ def load(program: LinearProgram, lower: Array | None = None) -> Any:
         program.value[order].astype(float),
         np.zeros(columns, np.int32),
     )
+    if basis:
+        start, names = highspy.HighsBasis(), np.array([highspy.HighsBasisStatus(k) for k in range(5)], dtype=object)
+        start.col_status, start.row_status = names[basis.columns].tolist(), names[basis.rows].tolist()
+        start.alien = False
+        highs.setBasis(start)
     return highs
 
 
@@ -82,11 +100,16 @@ def run(highs: Any, budget: Budget) -> Solution:
     raise SolverError(f"HiGHS ended with the status {status[1:]}")
 
 
-def solve(program: LinearProgram, budget: Budget, **options: object) -> Solution:
-    highs = load(program)
-    for name, value in options.items():
-        highs.setOptionValue(name, value)
-    return run(highs, budget)
+def solve(program: LinearProgram, budget: Budget, **settings: Any) -> Solution:
+    """The settings are those of `load`."""
+    return run(load(program, **settings), budget)
+
+
+def optimal_basis(program: LinearProgram, budget: Budget, **settings: Any) -> Basis:
+    highs = load(program, **settings)
+    run(highs, budget)
+    found = highs.getBasis()
+    return Basis(*(np.array([status.value for status in part]) for part in (found.col_status, found.row_status)))
 
 
 def solve_with_pyomo(program: LinearProgram, budget: Budget, solver: str) -> Solution:

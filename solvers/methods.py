@@ -13,7 +13,7 @@ from solvers.double_oracle import double_oracle
 from solvers.dynamic.cuts import MAX_SIZE, merged_cuts
 from solvers.dynamic.merged import merged_lp, merged_size
 from solvers.lp import SolverError
-from solvers.point_sets import afresh_points, fixed_model, static_points
+from solvers.point_sets import afresh_points, fixed_model, seeing_all, static_points
 from solvers.rounding import in_fractions
 from solvers.sequence_lp import sequence_form_lp
 
@@ -25,14 +25,12 @@ Stage = tuple[str, Iterator[Guarantee | Threat]]
 
 
 def point_search(rules: Rules, budget: Budget) -> Iterator[Guarantee | Threat]:
-    from solvers import compiling  # noqa: F401
     from solvers.dynamic import search  # loads numba
 
     return search.point_search(rules, budget)
 
 
 def cfr(rules: Rules, budget: Budget) -> Iterator[Guarantee | Threat]:
-    from solvers import compiling  # noqa: F401
     from solvers.regret import learning  # loads numba
 
     return learning.regret_matching(rules, budget)
@@ -103,7 +101,8 @@ def _until_stuck(found: Iterator[Guarantee | Threat]) -> Iterator[Guarantee | Th
 
 
 def _fastest_dynamic(rules: Rules) -> str:
-    if not rules.reachable or merged_size(rules, SMALL_LP) <= SMALL_LP:
+    rules = seeing_all(rules) if rules.certain else rules  # as `fixed_model` will solve it
+    if merged_size(rules, SMALL_LP) <= SMALL_LP:
         return "merged-lp"
     histories = math.exp(min(_log_histories(rules), 100))
     if not rules.certain and len(rules.reachable) > WIDE and histories < MAX_SIZE / WIDE:

@@ -4,17 +4,14 @@ The double oracle does the same on a tree of histories. Here policies are contro
 """
 
 import math
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
-from posg.geometry import corners, snap
-from posg.model import Model
-from posg.numbers import Q
+from posg.geometry import corners
 from posg.policy import Assignment, constant_nature
-from posg.uncertainty import Block, Point
 from posg.witness import Beliefs, Guarantee, Threat
 from reductions.game import Posg
 from reductions.prior import Prior
@@ -24,13 +21,16 @@ from solvers.budget import Budget, OutOfTimeError
 from solvers.nature_reply import Attack, Opponent
 from solvers.nature_reply.afresh import Region, Relaxation
 from solvers.nature_reply.run import Run
+from solvers.rounding import snapped
 
 Solver = Callable[[Rules, Budget], Iterator[Guarantee | Threat]]
 MAX_COPIED_STATES = 200_000
 
 
-def seeing_all(rules: Rules, model: Model | None = None) -> Rules:
-    return Rules(model or rules.model, replace(rules.question, stickiness="zero", nature_sees="all"))
+@lru_cache(maxsize=1)  # so that its tables are made once
+def seeing_all(rules: Rules) -> Rules:
+    question = replace(rules.question, stickiness="zero", nature_sees="all")
+    return rules if question == rules.question else Rules(rules.model, question)
 
 
 def _solved(solver: Solver, rules: Rules, budget: Budget, share: float, tolerance: float) -> tuple[Guarantee, Threat]:
@@ -68,14 +68,6 @@ def fixed_model(rules: Rules, budget: Budget, solver: Solver) -> Iterator[Guaran
         yield found
 
 
-def _on_points(model: Model, points: Mapping[int, Sequence[Point]]) -> Model:
-    blocks = [
-        Block("scenarios", block.variables, scenarios=tuple(points[b])) if b in points else block
-        for b, block in enumerate(model.uncertainty.blocks)
-    ]
-    return replace(model, uncertainty=replace(model.uncertainty, blocks=tuple(blocks)))
-
-
 def afresh_points(rules: Rules, budget: Budget, solver: Solver) -> Iterator[Guarantee | Threat]:
     """For steps that are not affine, where nothing sticks and nature sees all: it picks afresh among the points."""
     model, steps = rules.model, Steps(rules)
@@ -84,12 +76,12 @@ def afresh_points(rules: Rules, budget: Budget, solver: Solver) -> Iterator[Guar
     lower, upper, stale = -math.inf, math.inf, 0
     while stale < 4:
         tolerance = _next_tolerance(budget, lower, upper)
-        listed = _on_points(model, {b: list(found) for b, found in points.items()})
+        listed = model.narrowed(points={b: list(found) for b, found in points.items()})
         guarantee, threat = _solved(solver, Rules(listed, rules.question), budget, 0.4, tolerance)
         agent = replace(guarantee.policy, model=model)
         relaxation = Relaxation(Run(steps, agent))
         accuracy = tolerance * max(1.0, abs(threat.estimate))
-        relaxation.refine_steps(accuracy, time.monotonic() + 0.3 * budget.remaining, guarantee.estimate)
+        relaxation.refine_steps(accuracy, budget.part(0.3), guarantee.estimate)
         stale = 0 if relaxation.lower > lower or threat.estimate < upper else stale + 1
         if threat.estimate < upper:
             upper = threat.estimate
@@ -122,10 +114,7 @@ def static_points(rules: Rules, budget: Budget, solver: Solver) -> Iterator[Guar
         lower = cautious.estimate
         mean = Relaxation(Run(Steps(seeing_all(rules)), cautious.policy)).mean_points()[0]
         near = np.where(np.isnan(mean), np.array(rules.base, dtype=float), mean)
-        values: dict[int, Q] = {}
-        for b, block in enumerate(uncertainty.blocks):
-            values |= zip(block.variables, snap(uncertainty, b, near[list(block.variables)].tolist(), {}, 1e-4))
-        points[posg.move(values)] = None
+        points[posg.move(snapped(uncertainty, dict(enumerate(near.tolist())), 1e-4))] = None
     while stale < 4 and len(points) * len(rules.model.states) <= MAX_COPIED_STATES:
         tolerance = _next_tolerance(budget, max(lower, reached), upper)
         prior = Prior(posg.rules, [dict(posg.assignments[k]) for k in points])

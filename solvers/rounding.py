@@ -1,5 +1,6 @@
 """Guess the simple fractions behind a policy that was found in floats. A guess proves nothing until it is checked."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +10,18 @@ from posg.arrays import argmin_by, sum_by
 from posg.geometry import snap, snap_value
 from posg.numbers import Q, simplest_near
 from posg.policy import AgentPolicy, Assignment, NaturePolicy, Table
+from posg.uncertainty import UncertaintySet
 from posg.witness import Guarantee, Threat
 from reductions.rules import Rules
+
+
+def snapped(uncertainty: UncertaintySet, near: Mapping[int, float], slack: float) -> dict[int, Q]:
+    """Values that are exactly in U and close to `near`, which must hold whole blocks."""
+    found: dict[int, Q] = {}
+    for index in uncertainty.blocks_of(near):
+        variables = uncertainty.blocks[index].variables
+        found |= zip(variables, snap(uncertainty, index, [near[v] for v in variables], {}, slack))
+    return found
 
 
 def rounded_agent(policy: AgentPolicy, slack: float) -> AgentPolicy:

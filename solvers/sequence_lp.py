@@ -29,7 +29,7 @@ class Equilibrium(NamedTuple):
     nature: Array
 
 
-def equilibrium(tree: GameTree, budget: Budget, pyomo_solver: str | None = None) -> Equilibrium:
+def equilibrium(tree: GameTree, budget: Budget, solver: str | None = None) -> Equilibrium:
     """In rationals if the tree is."""
     form = sequence_form(tree)
     # The solvers' tolerances are absolute, so the payoffs are scaled by a power of two to about 10 at most.
@@ -40,7 +40,7 @@ def equilibrium(tree: GameTree, budget: Budget, pyomo_solver: str | None = None)
     if tree.exact:
         solution = solve_exactly(program, budget)
     else:
-        solution = lp.solve_with_pyomo(program, budget, pyomo_solver) if pyomo_solver else lp.solve(program, budget)
+        solution = lp.solve_with_pyomo(program, budget, solver) if solver else lp.solve(program, budget)
     return Equilibrium(math.ldexp(-solution.objective, -power), *form.plans(solution.primal, solution.dual))
 
 
@@ -61,12 +61,12 @@ def whole_tree(posg: Posg, exact: bool = False, limit: int = MAX_EDGES) -> GameT
 
 
 def sequence_form_lp(
-    rules: Rules, budget: Budget, exact: bool = False, pyomo_solver: str | None = None
+    rules: Rules, budget: Budget, exact: bool = False, solver: str | None = None
 ) -> Iterator[Guarantee | Threat]:
     """Nature plays corners. Where those are not enough, the floor is that of the agent's policy on all of U."""
     posg = Posg(rules)
     tree = whole_tree(posg, exact, MAX_EXACT_EDGES if exact else MAX_EDGES)
-    found = equilibrium(tree, budget, pyomo_solver)
+    found = equilibrium(tree, budget, solver)
     yield Threat(nature_policy(tree, found.nature), None, found.value)
     attack = Attack(Opponent(posg, budget), agent_policy(tree, found.agent))
     accuracy = 1e-12 * max(1, abs(found.value)) if exact else budget.allowed_gap(found.value, found.value) / 2

@@ -110,7 +110,7 @@ def test_closes_a_game_whose_policies_are_mixed():
 
 def test_gives_bounds_when_time_is_up():
     rules, budget = shared_a(5), Budget(1e-9)
-    budget.progress = lambda *_: setattr(budget, "deadline", 0)
+    budget.progress = lambda *_: budget.end()
     lower, upper = bounds(rules, budget)
     assert lower + 0.01 < 14.427217266 < upper - 0.01
 

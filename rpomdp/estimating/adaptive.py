@@ -1,5 +1,7 @@
 """The robust adaptive MDP of Bertuccelli, Bethke and How (2012): observe, forget a little, replan."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from posg.arrays import members
@@ -12,11 +14,11 @@ from rpomdp.estimating import DEFAULT_BETA, DEFAULT_PRIOR, amount, sets
 from rpomdp.estimating.counts import Data, Tally
 from rpomdp.estimating.skeleton import Draft, check_width, load_skeleton
 from rpomdp.formats.models import ModelLike
-from solvers.dynamic.nature import Tables
 from solvers.planning import mdp
 from solvers.planning.arena import product
 from solvers.planning.game import Game
 from solvers.planning.tables import EndlessRules, tabulate
+from solvers.tables import Tables
 
 
 class AdaptivePlanner:
@@ -92,7 +94,7 @@ class AdaptivePlanner:
             first, end = options.by_step[step : step + 2]
             entries = slice(options.first_branch[first], options.first_branch[end - 1] + len(alpha))
             options.branch_low[entries] = options.branch_high[entries] = np.resize(points, (end - first) * len(alpha))
-        game = Game(self._product, self._tables)
+        game = Game(self._product, replace(self._tables))  # a copy, which packs the rewritten rows afresh
         if self._game:
             game.values = np.where(np.isfinite(self._game.values), self._game.values, 0.0)
         game.require_ending(1, 1)
@@ -115,4 +117,4 @@ def _with_corners(tables: Tables) -> Tables:
         **{part: getattr(old, part)[option] for part in ("fixed", "total", "first_outcome")},
         **{part: getattr(old, part)[entry] for part in ("branch_low", "branch_high", "reward", "mass")},
     )
-    return tables._replace(options=options)
+    return replace(tables, options=options)

@@ -1,8 +1,7 @@
 """Methods of `plan` that search for a finite-state controller.
 
 A method is called as `solver(rules, budget, **options)`, with the keyword options that the user gave to `plan`, and
-yields ever better `Guarantee`s, each of which the checker then confirms. The robust MDP's ceiling is taken first,
-unless the solver has the attribute `needs_ceiling = False`.
+yields ever better `Guarantee`s, each of which the checker then confirms. Its options are its keyword-only parameters.
 """
 
 from collections.abc import Callable, Iterator

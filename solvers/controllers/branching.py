@@ -59,9 +59,6 @@ def memoryless(
     yield search.guarantee()
 
 
-memoryless.needs_ceiling = False  # type: ignore[attr-defined]
-
-
 def _relaxation(rules: EndlessRules, average: object) -> Relaxation:
     model, sights = rules.model, Sights(rules)
     if not isinstance(average, bool):

@@ -28,7 +28,7 @@ def scp(
 ) -> Iterator[Guarantee]:
     """A round is one LP. At a local optimum the search starts again from another random controller."""
     memory, rng, numbers = whole("the memory", memory, 1, 1000), generator(seed), numbered(rounds)
-    sights, told = Sights(rules), mdp.solved(rules, budget=budget.part(1.0))
+    sights, told = Sights(rules), mdp.solved(rules, budget=budget.part())
     sights.require_room(memory)
     sights.avoid(told)
     ascent = Ascent(sights, memory, budget.part(0.95))

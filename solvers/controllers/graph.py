@@ -40,13 +40,14 @@ class Graph:
         values = robust_values(rules, self.policy(plan), roots=roots, warm=mdp, budget=budget).values[: len(roots)]
         known = np.abs(np.r_[mdp.values[np.isfinite(mdp.values)], 0.0])
         self.scale = float(abs(mdp.value) if 0 < abs(mdp.value) < math.inf else known.max()) or 1.0
-        floor = -1e6 * max(self.scale, known.max(), np.abs(own.reward).max() / (1 - own.discount or 1))
+        packed = mdp.tables.packed
+        reward = np.abs(packed.options["fixed"]).max() + np.abs(packed.branches["reward"]).max(initial=0)
+        floor = -1e6 * max(self.scale, known.max(), reward / (1 - own.discount or 1))
         size, width, outcomes = int(np.diff(own.by_region).max()), int(np.diff(own.exits).max()), len(own.place)
         self.world = World(
             own,
-            mdp.tables.steps.layout,
-            mdp.tables.options,
-            mdp.work,
+            packed,
+            mdp.work.scratch,
             floor,
             pay=1.0,
             ending=0.0,
@@ -119,9 +120,7 @@ class Graph:
 
     def fix(self, reward: Array, chance: Array) -> None:
         """From now on plan for one POMDP, with these rewards by step and probabilities by outcome."""
-        own, single = self.regions, np.arange(len(reward) + 1)
-        own = own._replace(options=single, first=own.by_step, reward=reward, chance=chance, loose=own.loose & False)
-        self.world = self.world._replace(regions=own)
+        self.world = self.world._replace(packed=self.world.packed.pinned(reward, chance))
         self.world.kernel[:] = chance
 
     def collect(self, room: int, insist: bool) -> None:

@@ -5,7 +5,6 @@ run use them, and drops those that gain too little. Rewiring closes cycles, so t
 """
 
 import math
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -29,7 +28,7 @@ PATIENCE = 100  # rounds without progress, and no fewer than went before, after 
 
 def grow(rules: EndlessRules, budget: Budget, *, seed: int = 0, rounds: int | None = None) -> Iterator[Guarantee]:
     """The best controller so far, at ever longer intervals and at the end."""
-    rng, numbers, own = generator(seed), numbered(rounds), budget.part(1.0)
+    rng, numbers, own = generator(seed), numbered(rounds), budget.part()
     grower = Grower(Graph(mdp.solved(rules, budget=own), own), rng)
     graph, best, progress, due = grower.graph, -math.inf, 0, 1
     unchecked: Plan | None = graph.plan()
@@ -40,10 +39,10 @@ def grow(rules: EndlessRules, budget: Budget, *, seed: int = 0, rounds: int | No
                 best, unchecked = value, graph.plan()
                 budget.report(value, math.inf)
             if unchecked and (number >= due or value >= graph.mdp.value - budget.allowed_gap(value, value)):
-                began = time.monotonic()
+                began = budget.spent
                 yield from _checked(graph, unchecked)
                 unchecked, due = None, 2 * number + 2
-                own.deadline = budget.deadline - 3 * (time.monotonic() - began)  # leaves time for the last check
+                own.reserve(3 * (budget.spent - began))  # for the last check
             if rounds is None and number > progress + max(PATIENCE, progress):
                 break
     if unchecked:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from posg.arrays import Array
-from reductions.steps import Layout, Options
+from solvers.compiling import inner, outer
 from solvers.controllers.regions import Regions
-from solvers.planning.sweeps import Scratch, cheapest, inner
+from solvers.inner_compiled import Scratch, minimise
+from solvers.tables import Packed
 
 NEGLIGIBLE = 1e-9  # a share of a belief
 
@@ -33,9 +34,8 @@ class Nodes(NamedTuple):
 
 class World(NamedTuple):
     regions: Regions
-    layout: Layout
-    options: Options
-    work: Scratch
+    packed: Packed
+    scratch: Scratch
     floor: float  # stands for -inf
     pay: float  # the factor of rewards
     ending: float  # the value of a terminal state
@@ -58,39 +58,30 @@ def respond(world: World, nodes: Nodes, region: int, action: int, edges: Array, 
 
     Returns the most by which `kernel` changed.
     """
-    own, after, moved = world.regions, world.work.after, 0.0
+    own, acts, slots, moved = world.regions, world.scratch.acts, world.scratch.slots, 0.0
     at, values, pay, ending = nodes.at, nodes.values, world.pay, world.ending
     for i in range(len(ranks)):
-        state, total, offered = own.state[own.by_region[region] + ranks[i]], 0.0, False
+        state, count, used = own.state[own.by_region[region] + ranks[i]], 0, 0
         for step in range(own.by_state[state], own.by_state[state + 1]):
             weight = own.blind[step] if action < 0 else 1.0 * (own.action[step] == action)
-            if not weight:
-                continue
-            begin, width = own.by_step[step], own.by_step[step + 1] - own.by_step[step]
-            for o in range(width):
-                place = own.place[begin + o]
-                after[o] = ending if place < 0 else own.discount * values[at[edges[own.exit[begin + o]]] + place]
-            least, offered = np.inf, True
-            for k in range(own.options[step], own.options[step + 1]):
-                if own.loose[step]:
-                    worth = cheapest(world.layout, world.options, step, k, 0, pay, world.work)[0]
-                else:
-                    worth = pay * own.reward[k]
-                    for o in range(width):
-                        worth += own.chance[own.first[k] + o] * after[o]
-                if worth < least:
-                    least = worth
-                    for o in range(width if keep else 0):
-                        world.work.gain[o] = world.work.chance[o] if own.loose[step] else own.chance[own.first[k] + o]
-            for o in range(width if keep else 0):
-                moved = max(moved, abs(world.kernel[begin + o] - world.work.gain[o]))
-                world.kernel[begin + o] = world.work.gain[o]
-            total += weight * least
-        world.worth[i] = max(total, world.floor) if offered else world.floor
+            if weight:
+                act, count = acts[count], count + 1
+                act.step, act.slot, act.weight, act.pay = step, used, weight, pay
+                for o in range(own.by_step[step], own.by_step[step + 1]):
+                    place = own.place[o]
+                    slots[used].cost = ending if place < 0 else own.discount * values[at[edges[own.exit[o]]] + place]
+                    used += 1
+        total = minimise(world.packed, world.scratch, count, False, keep)
+        world.worth[i] = max(total, world.floor) if count else world.floor
+        for k in range(count if keep else 0):
+            begin, slot = own.by_step[acts[k].step], acts[k].slot
+            for o in range(own.by_step[acts[k].step + 1] - begin):
+                moved = max(moved, abs(world.kernel[begin + o] - slots[slot + o].chance))
+                world.kernel[begin + o] = slots[slot + o].chance
     return moved
 
 
-@inner
+@outer
 def refresh(world: World, nodes: Nodes, order: Array) -> float:
     """One sweep of robust evaluation. Returns the change of the values, weighted by the beliefs."""
     change = 0.0
@@ -104,7 +95,7 @@ def refresh(world: World, nodes: Nodes, order: Array) -> float:
     return change
 
 
-@inner
+@outer
 def spread(world: World, nodes: Nodes, order: Array) -> int:
     """With marks for values, mark more of the pairs that are sure to gain something. Returns how many."""
     found = 0
@@ -134,7 +125,7 @@ def gather(weights: Array, ranks: Array, masses: Array) -> int:
     return count
 
 
-@inner
+@outer
 def carry(world: World, nodes: Nodes, order: Array, waiting: Array, pending: Array, visits: Array) -> float:
     """Move the mass that is `waiting` in each pair on, under nature's worst reply. Returns the reward on the way."""
     own, earned = world.regions, 0.0
@@ -160,7 +151,7 @@ def carry(world: World, nodes: Nodes, order: Array, waiting: Array, pending: Arr
     return earned
 
 
-@inner
+@outer
 def best_node(nodes: Nodes, region: int, ranks: Array, masses: Array, other: int) -> tuple[int, float]:
     """The region's best node for a belief, but for `other`. Of equals, the oldest."""
     best, most, n, values = region, -np.inf, region, nodes.values

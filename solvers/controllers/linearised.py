@@ -10,18 +10,24 @@ The products π q and η v are replaced by their tangents. Each column is a chan
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from posg.arrays import Array, argmin_by, members, pointers_of, sum_by
-from reductions.program import LinearProgram
+from reductions.program import Assembly
 from solvers import lp
 from solvers.budget import Budget
+from solvers.inner import filling
+from solvers.lp import BASIC, LOWER, UPPER
 from solvers.planning import chains
 from solvers.planning.game import Game
 
 # Beyond these, one factorisation of the basis takes HiGHS long, and it cannot be interrupted.
 MAX_POSITIONS, MAX_LINKS = 1500, 40_000
-LOWER, BASIC, UPPER = 0, 1, 2  # HiGHS's numbers for a basis
+OPTIONS = {
+    "primal_feasibility_tolerance": 1e-7,
+    "dual_feasibility_tolerance": 1e-7,
+    "simplex_dual_edge_weight_strategy": 1,  # exact weights cost a solve for each row
+}
 
 
 class Affine(NamedTuple):
@@ -58,18 +64,21 @@ class _Program:
     """Columns and rows, with the basis of the present point."""
 
     def __init__(self) -> None:
-        self.width = 0
+        self.assembly = Assembly()
         self.columns: list[tuple[Array, ...]] = []  # (least, most, status)
-        self.rows: list[tuple[Affine, Array, Array]] = []  # (expressions that are at most 0, equal, tight)
+        self.rows: list[Array] = []  # status
 
     def variables(self, value: Array, least: Any = -np.inf, most: Any = np.inf, status: Any = BASIC) -> Affine:
-        every = np.arange(len(value))
-        self.columns.append(tuple(np.broadcast_to(part, len(value)) for part in (least, most, status)))
-        self.width += len(value)
-        return _terms(len(value), every, every + self.width - len(value), np.ones(len(value)))._replace(value=value)
+        count = len(value)
+        self.columns.append(tuple(np.broadcast_to(part, count) for part in (least, most, status)))
+        columns = self.assembly.columns(count, free=np.isinf(least))
+        return _terms(count, np.arange(count), columns, np.ones(count))._replace(value=value)
 
     def require(self, rows: Affine, tight: Array | bool = True, equal: bool = False) -> None:
-        self.rows.append((rows, np.full(len(rows.value), equal), np.broadcast_to(tight, len(rows.value))))
+        """That expressions are at most 0. The present point is feasible, whatever was rounded."""
+        numbers = self.assembly.rows(len(rows.value), 0.0 if equal else np.maximum(-rows.value, 0), equal)
+        self.assembly.add(np.repeat(numbers, np.diff(rows.slope.indptr)), rows.slope.indices, rows.slope.data)
+        self.rows.append(np.full(len(numbers), np.where(tight, UPPER, BASIC)))
 
     def least(self, groups: Array, cost: Affine, low: Array, high: Array, total: Array) -> Affine:
         """min Σ p cost over low <= p <= high with Σ p = total, in each group, by its dual:
@@ -82,7 +91,7 @@ class _Program:
         owners, group = np.unique(groups[loose], return_inverse=True)
         room, missing = (high - low)[loose], (total - sum_by(groups, low, len(total)))[owners]
         missing = np.clip(missing, 0, np.bincount(group, room))
-        rank, pivot = _filled(group, cost.value[loose], room, missing)
+        rank, pivot = _ranks(group, cost.value[loose], room, missing)
         theta = self.variables(cost.value[loose[pivot]])
         excess = theta.take(group).plus(cost.take(loose), -1)
         over = np.maximum(excess.value, 0)
@@ -100,30 +109,16 @@ class _Program:
         return options.sums(groups, 1.0 * single, count).plus(below.sums(owners, np.ones(len(owners)), count))
 
     def maximise(self, objective: Affine, budget: Budget) -> lp.Solution:
-        import highspy
-
         least, most, status = map(np.concatenate, zip(*self.columns))
-        matrix = vstack([_widened(rows.slope, self.width) for rows, _, _ in self.rows], format="csr").tocoo()
-        value, equal, tight = (np.concatenate(part) for part in zip(*((r.value, e, t) for r, e, t in self.rows)))
-        cost = -np.bincount(objective.slope.indices, objective.slope.data, self.width)
-        rhs = np.where(equal, 0.0, np.maximum(-value, 0))  # the present point is feasible, whatever was rounded
-        highs = lp.load(LinearProgram(cost, np.isinf(least), matrix.row, matrix.col, matrix.data, rhs, equal))
-        highs.changeColsBounds(self.width, np.arange(self.width, dtype=np.int32), least, most)
-        for name in ("primal_feasibility_tolerance", "dual_feasibility_tolerance"):
-            highs.setOptionValue(name, 1e-7)
-        highs.setOptionValue("simplex_dual_edge_weight_strategy", 1)  # exact weights cost a solve for each row
-        basis, names = highspy.HighsBasis(), np.array([highspy.HighsBasisStatus(k) for k in range(3)], dtype=object)
-        basis.col_status, basis.row_status = names[status].tolist(), names[np.where(tight, UPPER, BASIC)].tolist()
-        basis.alien = False
-        highs.setBasis(basis)
-        return lp.run(highs, budget)
+        cost = -np.bincount(objective.slope.indices, objective.slope.data, len(status))
+        program, basis = self.assembly.program()._replace(cost=cost), lp.Basis(status, np.concatenate(self.rows))
+        return lp.solve(program, budget, lower=least, upper=most, basis=basis, **OPTIONS)
 
 
-def _filled(groups: Array, cost: Array, room: Array, missing: Array) -> tuple[Array, Array]:
+def _ranks(groups: Array, cost: Array, room: Array, missing: Array) -> tuple[Array, Array]:
     """Fill the cheapest first. Returns each entry's rank from the one that is filled in part, and that one."""
-    order, pointers = np.lexsort((cost, groups)), pointers_of(groups, len(missing))
-    filled = np.r_[0, room[order].cumsum()]
-    full = np.bincount(groups, filled[1:] - filled[pointers[groups]] < missing[groups], len(missing)).astype(int)
+    (order, left), pointers = filling(groups, cost, room, missing), pointers_of(groups, len(missing))
+    full = np.bincount(groups, left > room[order], len(missing)).astype(int)
     pivot = np.minimum(pointers[:-1] + full, pointers[1:] - 1)
     return order.argsort() - pivot[groups], order[pivot]
 
@@ -134,20 +129,20 @@ def step(game: Game, chance: Array, lottery: Array, by_act: Array, by_link: Arra
     They form lotteries, numbered in rising order. `by_act` and `by_link` say which one each act and link uses.
     """
     arena, layout, options, program = game.arena, game.tables.steps.layout, game.tables.options, _Program()
-    acts, slots = len(arena.step), len(arena.by_slot) - 1
-    position = np.repeat(game.every, np.diff(arena.by_position))
+    acts, slots, position = len(arena.step), len(arena.by_slot) - 1, game.position
     slot = np.repeat(np.arange(slots), np.diff(arena.by_slot))
     act = np.repeat(np.arange(acts), np.diff(arena.by_act))
     values, visits = np.where(np.isfinite(game.values), game.values, -1e9), game.visits()
 
     # With the multipliers of nature's rows held fixed, the LP falls apart into one sorting for each lottery.
-    after = sum_by(slot, arena.share * values[arena.target], slots)
-    gain = game.play.reward + game.discount * sum_by(act, game.play.chance * after, acts)
-    gain, lead = gain - values[position], game.discount * (values[arena.target] - after[slot])
+    gain, lead = (
+        game.worth(values) - values[position],
+        game.discount * (values[arena.target] - game.after(values)[slot]),
+    )
     flow = ((visits[position] * game.play.weight)[act] * game.play.chance)[slot]
     slope = sum_by(np.r_[by_act, by_link], np.r_[visits[position] * gain, flow * lead], len(chance))
     down, up = radius / (1 + radius), np.minimum(radius, 1 / chance - 1)
-    rank = _filled(lottery, -slope, chance * (up + down), np.bincount(lottery, chance * down))[0]
+    rank = _ranks(lottery, -slope, chance * (up + down), np.bincount(lottery, chance * down))[0]
     if len(values) > MAX_POSITIONS or len(slot) > MAX_LINKS:
         corner = chance * np.where(rank < 0, 1 + up, 1 - down) * (rank != 0)
         return np.where(rank == 0, 1 - np.bincount(lottery, corner)[lottery], corner)
@@ -155,7 +150,7 @@ def step(game: Game, chance: Array, lottery: Array, by_act: Array, by_link: Arra
     # That corner is the first basis, so HiGHS pivots only where nature changes its choice.
     free = game.active & ~chains.solve(game.chain(), game.values.copy(), game.rules.stalled)
     v = program.variables(values, np.where(free, -np.inf, 0), np.where(free, np.inf, 0), np.where(free, BASIC, LOWER))
-    first = program.width
+    first = program.assembly.width
     relative = program.variables(0 * chance, -down, up, np.choose(np.sign(rank) + 1, [UPPER, BASIC, LOWER]))
     program.require(relative.sums(lottery, chance, int(lottery[-1]) + 1), equal=True)
 

@@ -1,9 +1,9 @@
 """The changes that the search makes to a controller, compiled: add nodes, rewire them and retire them."""
 
 import numpy as np
-from numba import njit
 
 from posg.arrays import Array
+from solvers.compiling import allocating, inner, outer, pasted
 from solvers.controllers.kernels import (
     Nodes,
     World,
@@ -18,7 +18,7 @@ from solvers.controllers.kernels import (
 )
 
 
-@njit(cache=True)
+@allocating
 def rewire(world: World, nodes: Nodes, which: Array, least: float) -> None:
     """Give each node the best action and edges for its belief, if they gain `least` or avoid a retired node."""
     ranks, masses = np.empty_like(world.ranks), np.empty_like(world.masses)
@@ -36,7 +36,7 @@ def rewire(world: World, nodes: Nodes, which: Array, least: float) -> None:
                 edges[e] = world.chosen[e]
 
 
-@njit(cache=True)
+@outer
 def retire(world: World, nodes: Nodes, which: Array, rent: float) -> None:
     """Retire in turn each node whose belief loses less than its rent by going to the next best."""
     for n in which:
@@ -47,7 +47,7 @@ def retire(world: World, nodes: Nodes, which: Array, rent: float) -> None:
         nodes.retired[n] = loss <= rent
 
 
-@njit(cache=True)
+@pasted
 def _add(world: World, nodes: Nodes, region: int, ranks: Array, masses: Array, weight: float, least: float) -> bool:
     """Add a node for a belief of mass 1 if it gains `least`. Returns whether there was room."""
     own, n = world.regions, nodes.filled[0]
@@ -71,7 +71,7 @@ def _add(world: World, nodes: Nodes, region: int, ranks: Array, masses: Array, w
     return True
 
 
-@njit(cache=True)
+@inner
 def _draw(weights: Array, u: float) -> int:
     u *= weights.sum()
     for i in range(len(weights) - 1):
@@ -81,7 +81,7 @@ def _draw(weights: Array, u: float) -> int:
     return len(weights) - 1
 
 
-@njit(cache=True)
+@allocating
 def explore(
     world: World,
     nodes: Nodes,

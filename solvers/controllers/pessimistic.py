@@ -4,7 +4,6 @@ Plan for one POMDP, evaluate the controller robustly, and take as the next POMDP
 """
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib.util import find_spec
@@ -13,7 +12,6 @@ import numpy as np
 
 from posg.arrays import Array, members, sum_by
 from posg.errors import InputError, unknown
-from posg.geometry import snap
 from posg.policy import AgentPolicy, constant_nature
 from posg.witness import Guarantee
 from solvers.budget import Budget, OutOfTimeError
@@ -25,6 +23,7 @@ from solvers.planning import mdp
 from solvers.planning.evaluation import guarantee, robust_values
 from solvers.planning.game import Game
 from solvers.planning.tables import EndlessRules, steps_of
+from solvers.rounding import snapped
 
 Planner = Callable[[Array, Array], AgentPolicy]  # from a POMDP's rewards by step and its probabilities by outcome
 PLANNERS, SUPERVISORS = ("rfscnet", "controller"), ("q-mdp", "fib")
@@ -50,7 +49,7 @@ def pip(
     ):
         if name not in known:
             raise unknown(kind, name, known)
-    rng, numbers, own = generator(seed), numbered(rounds), budget.part(1.0)
+    rng, numbers, own = generator(seed), numbered(rounds), budget.part()
     told = mdp.solved(rules, budget=own)
     graph = Graph(told, own)
     plan = _planner(graph, rng, planner, supervisor, memory)
@@ -59,14 +58,14 @@ def pip(
     pomdp = _worst_for(told, told) if instance == "pessimistic" else _at(told, instance, rng)
     best, progress = game.value, 0
     for number in numbers:
-        policy, began = plan(*pomdp), time.monotonic()
+        policy, began = plan(*pomdp), budget.spent
         game = robust_values(rules, policy, warm=game)
         if game.value > best:
             progress = number if game.value > best + budget.allowed_gap(game.value, game.value) else progress
             best = game.value
             yield guarantee(game)
             budget.report(best, math.inf)
-            own.deadline = budget.deadline - (time.monotonic() - began)  # leaves time for the last check
+            own.reserve(budget.spent - began)  # for the last check
         if own.expired or (rounds is None and number >= progress + PATIENCE):
             return
         if instance in ("pessimistic", "fresh"):
@@ -104,17 +103,16 @@ def _worst_for(game: Game, told: Game) -> tuple[Array, Array]:
     """In each step, nature's worst choice against the controller's nodes, weighted by how often each takes it."""
     steps, lost = steps_of(game.rules), -1e6 * (1 + np.abs(told.values[np.isfinite(told.values)]).max(initial=0))
     total, mass = np.zeros((2, steps.outcomes[-1]))
-    taken = game.play.weight * np.repeat(game.visits() + 1e-12, np.diff(game.arena.by_position))
+    taken = game.play.weight * (game.visits() + 1e-12)[game.position]
     # Where the controller never goes, the robust MDP's values decide.
     for own, weight in ((told, 1e-18), (game, taken)):
         arena = own.arena
         act, outcome = members(steps.outcomes, arena.step)
-        slot = np.repeat(np.arange(len(act)), np.diff(arena.by_slot))
-        after = sum_by(slot, arena.share * np.maximum(own.values, lost)[arena.target], len(act))
+        after = own.after(np.maximum(own.values, lost))
         share = np.broadcast_to(weight, len(arena.step))[act]
         total, mass = total + sum_by(outcome, share * after, len(total)), mass + sum_by(outcome, share, len(total))
     reply = unanswered(game.tables, 1)
-    worsen(game.tables, reply, game.discount * (total / mass)[None], told.work)
+    worsen(game.tables, reply, game.discount * (total / mass)[None])
     return reply.reward[0], np.maximum(reply.chance[0], 0)
 
 
@@ -122,10 +120,7 @@ def _at(told: Game, instance: str, rng: np.random.Generator) -> tuple[Array, Arr
     """The POMDP at the point of U that is nearest to all lower bounds, all upper bounds or random values."""
     steps, model = steps_of(told.rules), told.rules.model
     low, high = steps.limits[:, :-1]
-    near, point = {"lower": low, "upper": high}.get(instance, rng.uniform(low, high)), list(told.rules.base)
-    for index, block in enumerate(model.uncertainty.blocks):
-        values = snap(model.uncertainty, index, near[list(block.variables)].tolist(), {}, 1e-11)
-        for variable, value in zip(block.variables, values):
-            point[variable] = value
+    near = {"lower": low, "upper": high}.get(instance, rng.uniform(low, high))
+    point = [x for _, x in sorted(snapped(model.uncertainty, dict(enumerate(near.tolist())), 1e-11).items())]
     every = np.arange(len(steps.keys))
     return steps.under(constant_nature(model, point), every, 0 * every)

@@ -10,7 +10,6 @@ import numpy as np
 
 from posg.arrays import Array, distinct, members, pointers_of
 from posg.policy import FIRST, AgentPolicy, Table
-from solvers.planning import sweeps
 from solvers.planning.game import Game
 from solvers.planning.tables import steps_of
 
@@ -28,20 +27,15 @@ class Regions(NamedTuple):
     by_state: Array  # pointers to steps
     action: Array  # by step
     blind: Array  # by step: its probability under a node that plays at random
-    loose: Array  # by step: whether it has interval rows, so that nature's options are not listed in full
     by_step: Array  # pointers to outcomes
     place: Array  # by outcome: the next state's rank, or -1 if the run ends
     exit: Array  # by outcome, counted within the region
-    options: Array  # by step: pointers to nature's options
-    first: Array  # by option: where its chances begin
-    reward: Array  # by option
-    chance: Array
     discount: float
 
 
 def regions_of(mdp: Game) -> Regions:
     """From the robust MDP, whose acts are the model's steps."""
-    rules, steps, options = mdp.rules, steps_of(mdp.rules), mdp.tables.options
+    rules, steps = mdp.rules, steps_of(mdp.rules)
     layout, states = steps.layout, np.array(rules.reachable)
     step = np.repeat(np.arange(len(layout.state)), np.diff(steps.outcomes))
     target = layout.target[steps.branch]
@@ -60,12 +54,9 @@ def regions_of(mdp: Game) -> Regions:
     common = np.bincount(choice)[choice] == np.diff(by_region)[region[layout.state]]
     offered = np.bincount(layout.state, common)[layout.state]
     blind = np.where(offered, common / np.maximum(offered, 1), layout.action == rules.first_action[layout.state])
-    loose = np.bincount(step, (layout.branch_variable[steps.branch] >= 0) | (layout.outcome_variable >= 0)) > 0
-    _, reward, chance = sweeps.every_option(mdp.arena, layout, options, mdp.no_toll, mdp.mode(1, 1), mdp.work)
     return Regions(
         *(by_region, state, region, rank, exits, keys[first], region[to[first]]),
-        *(layout.by_state, layout.action, blind, loose, steps.outcomes, rank[target], own_exit),
-        *(options.by_step, options.first_outcome, reward, chance, mdp.discount),
+        *(layout.by_state, layout.action, blind, steps.outcomes, rank[target], own_exit, mdp.discount),
     )
 
 

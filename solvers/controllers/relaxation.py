@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posg.arrays import Array, distinct, members, pointers_of, spans
+from posg.arrays import Array, distinct, members, pointers_of
+from solvers.compiling import outer
 from solvers.controllers.replies import Reply, unanswered, worsen
 from solvers.controllers.sights import Sights
-from solvers.planning.arena import product
-from solvers.planning.sweeps import scratch_for
+from solvers.inner_compiled import ENTRY, fill
 from solvers.planning.tables import tabulate
+from solvers.tables import OUTCOME, table
 
 NEARLY_ONE = 1 - 1e-8  # the discount that stands in for the average, so that every system has a solution
 
@@ -30,10 +31,18 @@ class Kernel(NamedTuple):
         return Kernel(reward, self.moves + share[:, None, None] * (other.moves - self.moves))
 
 
+@outer
+def _fill_each(rows: Array, bounds: Array, pointers: Array) -> None:
+    """The cheapest lottery for each observation, for policies that lie end to end."""
+    for first in range(0, len(rows), pointers[-1]):
+        for z in range(len(pointers) - 1):
+            fill(rows, first + pointers[z], pointers[z + 1] - pointers[z], bounds, first + pointers[z], 1.0)
+
+
 class Relaxation:
     def __init__(self, sights: Sights, average: bool) -> None:
         rules, self.sights, self.average = sights.rules, sights, average
-        self.tables, self.work = tabulate(rules), scratch_for(product(rules).arena)
+        self.tables = tabulate(rules)
         self.discount, self.size = 1.0 if average else float(rules.model.discount), len(sights.state)
         self.spot, self.acts = sights.owner, pointers_of(sights.owner, self.size)[:-1]
         self.choice = distinct(sights.sight[self.spot], self.tables.steps.layout.action[sights.step])[1]
@@ -43,7 +52,6 @@ class Relaxation:
         self._entries = [column[sights.spot[outcome] >= 0] for column in (act, sights.spot[outcome], outcome)]
         self.possible = np.zeros((len(self.spot), self.size))
         self.possible[*self._entries[:2]] = 1
-        self._rank = spans(0 * self.choices, sights.allowed.sum(axis=1))[1]
 
     def by_spot(self, by_act: Array) -> Array:
         return np.add.reduceat(by_act, self.acts, axis=1)
@@ -59,13 +67,11 @@ class Relaxation:
         return low + (high - low) * (1 - self.by_sight(low)) / np.maximum(self.by_sight(high - low), 1e-300)
 
     def corner(self, slope: Array, low: Array, high: Array) -> Array:
-        """The policy in the box with the most slope · π: sort, then fill."""
-        ranked, room = np.zeros((2, *slope.shape[:-1], len(self.choices), self._rank.max() + 1))
-        ranked[..., self.sight, self._rank], room[..., self.sight, self._rank] = -slope, high - low
-        order = ranked.argsort(axis=-1)
-        room = np.take_along_axis(room, order, -1)
-        np.put_along_axis(ranked, order, room.cumsum(axis=-1) - room, -1)
-        return low + np.clip(1 - self.by_sight(low) - ranked[..., self.sight, self._rank], 0, high - low)
+        """The policy in the box with the most slope · π."""
+        rows, bounds = table(ENTRY, slope.size, cost=-slope.ravel()), np.zeros(slope.shape, OUTCOME)
+        bounds["low"], bounds["high"] = low, high
+        _fill_each(rows, bounds.ravel(), np.r_[self.choices, len(self.sight)])
+        return rows["chance"].reshape(slope.shape)
 
     def kernel(self, reply: Reply) -> Kernel:
         moves, (act, spot, outcome) = np.zeros((len(reply.reward), len(self.spot), self.size)), self._entries
@@ -88,7 +94,7 @@ class Relaxation:
         spot, values = self.sights.spot, guess.copy()
         reply = unanswered(self.tables, len(policy))
         for _ in range(30):
-            changed = worsen(self.tables, reply, self.discount * values[:, spot] * (spot >= 0), self.work)
+            changed = worsen(self.tables, reply, self.discount * values[:, spot] * (spot >= 0))
             if not changed.any():
                 break
             values[changed] = self.values(self.kernel(reply.take(changed)), policy[changed][:, self.choice])

@@ -3,12 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from posg.arrays import Array
-from reductions.steps import Layout, Options
-from solvers.dynamic.nature import Tables
-from solvers.planning.sweeps import Scratch, cheapest
+from solvers.compiling import outer
+from solvers.inner_compiled import Scratch, minimise, new_scratch
+from solvers.tables import Packed, Tables
 
 
 class Reply(NamedTuple):
@@ -25,28 +24,28 @@ def unanswered(tables: Tables, count: int) -> Reply:
     return Reply(np.zeros(shape, int), np.full(shape, np.inf), np.zeros((count, outcomes)))
 
 
-def worsen(tables: Tables, reply: Reply, after: Array, work: Scratch) -> Array:
+def worsen(tables: Tables, reply: Reply, after: Array) -> Array:
     """Make each choice the worst, given the value `after` each outcome. Returns which replies changed."""
-    layout = tables.steps.layout
-    present = reply.reward + np.add.reduceat(reply.chance * after, layout.by_branch[layout.by_step[:-1]], axis=1)
-    return _worst(layout, tables.options, np.ascontiguousarray(after), work, reply, present)
-
-
-@njit(cache=True)
-def _worst(layout: Layout, options: Options, after: Array, work: Scratch, reply: Reply, present: Array) -> Array:
-    changed = np.zeros(len(after), np.bool_)
-    for i in range(len(after)):
-        for step in range(len(layout.state)):
-            begin = layout.by_branch[layout.by_step[step]]
-            width = layout.by_branch[layout.by_step[step + 1]] - begin
-            for o in range(width):
-                work.after[o] = after[i, begin + o]
-            least = present[i, step]
-            for k in range(options.by_step[step], options.by_step[step + 1]):
-                worth, reward = cheapest(layout, options, step, k, 0, 1.0, work)
-                if worth + 1e-13 * (1 + abs(worth)) < least:
-                    least, changed[i] = worth, True
-                    reply.option[i, step], reply.reward[i, step] = k - options.by_step[step], reward
-                    for o in range(width):
-                        reply.chance[i, begin + o] = work.chance[o]
+    packed, changed = tables.packed, np.zeros(len(after), bool)
+    widths = packed.steps["outcomes"]
+    present = reply.reward + np.add.reduceat(reply.chance * after, widths.cumsum() - widths, axis=1)
+    _worsen(packed, new_scratch(widths.max()), np.ascontiguousarray(after), reply, present, changed)
     return changed
+
+
+@outer
+def _worsen(packed: Packed, scratch: Scratch, after: Array, reply: Reply, present: Array, changed: Array) -> None:
+    act, slots = scratch.acts[0], scratch.slots
+    act.weight = act.pay = 1.0
+    for i in range(len(after)):
+        begin = 0
+        for step in range(len(packed.steps)):
+            act.step, width = step, packed.steps[step].outcomes
+            for o in range(width):
+                slots[o].cost = after[i, begin + o]
+            worth = minimise(packed, scratch, 1, False, True)
+            if worth + 1e-13 * (1 + abs(worth)) < present[i, step]:
+                changed[i], reply.option[i, step], reply.reward[i, step] = True, act.option, act.reward
+                for o in range(width):
+                    reply.chance[i, begin + o] = slots[o].chance
+            begin += width

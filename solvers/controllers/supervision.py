@@ -1,5 +1,6 @@
 """Histories of one POMDP under a policy that tracks its belief and is greedy for Q-MDP or the fast informed bound."""
 
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from posg.arrays import Array, distinct, members, pointers_of, sum_by
 from solvers.budget import Budget
 from solvers.controllers.sights import Sights
 from solvers.planning.game import Game
+from solvers.planning.informed import backups
 
 
 class Histories(NamedTuple):
@@ -17,25 +19,17 @@ class Histories(NamedTuple):
 
 
 def action_values(told: Game, sights: Sights, reward: Array, chance: Array, informed: bool, budget: Budget) -> Array:
-    """Q[state, action] = r + discount Σ_k max_a Σ P(s', k) Q[s', a], where k is s' or, if `informed`, the observation.
-
-    The second is the fast informed bound (Hauskrecht 2000). The iteration begins at the robust MDP's values.
-    """
-    layout, rules, live = sights.steps.layout, told.rules, sights.spot >= 0
-    step, target = np.repeat(np.arange(len(reward)), np.diff(sights.steps.outcomes))[live], sights.target[live]
-    first, row = distinct(step, sights.sight[sights.spot[live]] if informed else target)
-    moves = csr_array((told.discount * chance[live], (row, target)), shape=(len(first), len(rules.model.states)))
+    """Q[state, action] by the fast informed bound if `informed`, and else by Q-MDP, from the robust MDP's values."""
+    steps, model = sights.steps, told.rules.model
     scale = 1 + np.abs(told.values[np.isfinite(told.values)]).max(initial=0)
-    q, known = np.full((moves.shape[1], len(rules.model.actions)), -1e6 * scale), np.zeros(moves.shape[1])
-    known[rules.reachable] = np.maximum(told.values, -1e6 * scale)
-    q[layout.state, layout.action], lost = known[layout.state], known[layout.state] <= -1e6 * scale
-    for _ in range(1000):
-        before = q[layout.state, layout.action]
-        after = np.where(lost, before, reward + sum_by(step[first], (moves @ q).max(axis=1), len(reward)))
-        q[layout.state, layout.action] = after
-        if np.abs(after - before).max() < 1e-5 * scale or budget.expired:
+    q, lost = np.maximum(told.values, -1e6 * scale)[told.position], np.isinf(told.values)[told.position]
+    chance = told.discount * chance * np.repeat(~lost, np.diff(steps.outcomes))
+    for change in islice(backups(steps, q, np.where(lost, q, reward), chance, told=not informed), 1000):
+        if change < 1e-5 * scale or budget.expired:
             break
-    return q
+    table = np.full((len(model.states), len(model.actions)), -1e6 * scale)
+    table[steps.layout.state, steps.layout.action] = q
+    return table
 
 
 def _drawn(groups: Array, weights: Array, count: int, rng: np.random.Generator) -> Array:

@@ -19,14 +19,10 @@ import numpy as np
 from posg.arrays import Array, best_by, distinct, fingerprints, members, pointers_of, sum_by
 from posg.errors import TooLargeError
 from solvers.dynamic.merged import first_pairs
-from solvers.dynamic.nature import Tables
+from solvers.tables import Packed, Tables, record, table
 
 MAX_CELLS = 40_000_000
 OPTION, REWARD, CHANCES = range(3)  # the cells of an entry
-
-
-def record(whole: str, real: str = "") -> np.dtype:
-    return np.dtype([(name, np.int64) for name in whole.split()] + [(name, np.float64) for name in real.split()])
 
 
 # `alphas` and `points` head the zone's lists. `span` bounds the difference between two values in the zone.
@@ -36,10 +32,6 @@ MEMBER = record("state corner", "told top")
 MOVE = record("zone entry signal actions free", "discount")
 SIGNAL = record("slot act zone public reading")  # `act` counts within the move
 ENTRY = record("step cell", "told")
-STEP = record("option group action")
-CHOICE = record("branch outcome", "fixed total")
-BRANCH = record("outcome", "low high reward mass")
-OUTCOME = record("", "low high")
 
 
 class Arena(NamedTuple):
@@ -49,10 +41,7 @@ class Arena(NamedTuple):
     signals: Array
     entries: Array
     slots: Array  # by cell: the slot that it leads to, counted within the move, or -1
-    steps: Array
-    options: Array
-    branches: Array
-    outcomes: Array
+    packed: Packed
 
 
 class _Level(NamedTuple):
@@ -66,13 +55,6 @@ class _Level(NamedTuple):
     slots: Array
     next_zone: Array
     next_state: Array
-
-
-def table(dtype: np.dtype, count: int, **columns: Array | float) -> Array:
-    rows = np.zeros(count, dtype)
-    for name, column in columns.items():
-        rows[name] = column
-    return rows
 
 
 def _with_pointers(parts: list[Array], *names: str) -> Array:
@@ -110,22 +92,12 @@ def build_arena(tables: Tables) -> tuple[Arena, float]:
 
 def assemble(tables: Tables, levels: list[_Level]) -> tuple[Arena, float]:
     """The levels end to end, and the unit of reward. Each signal still numbers its zone as its own level does."""
-    layout, options = tables.steps.layout, tables.options
+    options = tables.options
     unit = 2.0 ** int(np.frexp(np.abs(np.r_[options.fixed, options.reward]).max())[1])
     zones = _with_pointers([level.zones for level in levels], "member", "move")
     moves = _with_pointers([level.moves for level in levels], "entry", "signal")
     signals = _with_pointers([level.signals for level in levels], "slot")
     moves["zone"][:-1] = np.repeat(np.arange(len(zones) - 1), np.diff(zones["move"]))
-    step = np.repeat(np.arange(len(layout.state)), np.diff(options.by_step))
-    sizes = np.diff(layout.by_branch)[members(layout.by_step, step)[1]]
-    choices = table(CHOICE, len(step), fixed=options.fixed / unit, total=options.total)
-    choices["branch"], choices["outcome"] = (
-        np.diff(layout.by_step)[step],
-        np.diff(layout.by_branch[layout.by_step])[step],
-    )
-    branches = table(BRANCH, len(sizes), outcome=sizes, low=options.branch_low, high=options.branch_high)
-    branches["reward"], branches["mass"] = options.reward / unit, options.mass
-    steps = table(STEP, len(layout.state), option=np.diff(options.by_step), group=layout.group, action=layout.action)
     arena = Arena(
         zones,
         _with_pointers([level.members for level in levels]),
@@ -133,10 +105,7 @@ def assemble(tables: Tables, levels: list[_Level]) -> tuple[Arena, float]:
         signals,
         _with_pointers([level.entries for level in levels], "cell"),
         np.concatenate([level.slots for level in levels]),
-        _with_pointers([steps], "option"),
-        _with_pointers([choices], "branch", "outcome"),
-        _with_pointers([branches], "outcome"),
-        table(OUTCOME, len(options.outcome_low), low=options.outcome_low, high=options.outcome_high),
+        tables.packed.in_units(unit),
     )
     return arena, unit
 

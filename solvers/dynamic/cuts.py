@@ -12,13 +12,14 @@ import numpy as np
 
 from posg.arrays import Array, argmin_by, distinct, pointers_of, sum_by
 from posg.witness import Afresh, Guarantee, Threat
-from reductions.program import LinearProgram
+from reductions.program import Assembly
 from reductions.rules import Rules
 from solvers import lp
 from solvers.budget import Budget, OutOfTimeError
 from solvers.dynamic.merged import Merged, require_size, without_decisions
-from solvers.dynamic.nature import Plays, tabulate
+from solvers.dynamic.nature import Plays
 from solvers.inner import Inner
+from solvers.tables import tabulate
 
 MAX_SIZE = 100_000_000  # nonzeros that the merged LP would have
 STRIDE = 0.2  # from the best policy so far towards the LP's; going all the way zig-zags
@@ -97,19 +98,15 @@ class Cuts:
         """max v subject to v <= cut·x for each cut and E x = e, on the `active` choices. Returns v, x and the mix."""
         own, scale = np.flatnonzero(active), np.abs(cuts).max() or 1.0
         histories, row = np.unique(self.owner[own], return_inverse=True)
-        parent, count = self.parent[histories], len(cuts)
-        cut, column = np.nonzero(cuts[:, own])
-        program = LinearProgram(
-            cost=np.r_[np.zeros(len(own)), -1.0],
-            free=np.arange(len(own) + 1) == len(own),
-            row=np.r_[cut, np.arange(count), count + row, count + np.flatnonzero(parent >= 0)],
-            column=np.r_[column, np.full(count, len(own)), np.arange(len(own)), own.searchsorted(parent[parent >= 0])],
-            value=np.r_[-cuts[cut, own[column]] / scale, np.ones(count + len(own)), -np.ones((parent >= 0).sum())],
-            rhs=np.r_[np.zeros(count), parent < 0],
-            equal=np.arange(count + len(histories)) >= count,
-        )
-        solution, plan = lp.solve(program, budget), np.zeros(len(active))
-        plan[own], mix = np.maximum(solution.primal[:-1], 0), np.maximum(-solution.dual[:count], 0)
+        parent, assembly = self.parent[histories], Assembly()
+        x, v = assembly.columns(len(own)), assembly.columns(1, cost=-1.0, free=True)
+        below, flow = assembly.rows(len(cuts)), assembly.rows(len(histories), rhs=parent < 0, equal=True)
+        assembly.add(below, v, 1.0)
+        assembly.add(below[:, None], x, -cuts[:, own] / scale)
+        assembly.add(flow[row], x, 1.0)
+        assembly.add(flow[parent >= 0], x[own.searchsorted(parent[parent >= 0])], -1.0)
+        solution, plan = lp.solve(assembly.program(), budget), np.zeros(len(active))
+        plan[own], mix = np.maximum(solution.primal[x], 0), np.maximum(-solution.dual[below], 0)
         return -solution.objective * scale, plan, mix / mix.sum()
 
     def nature(self, behaviours: list[Array], mix: Array) -> Plays:

@@ -9,14 +9,16 @@ from posg.policy import ANY, AgentPolicy, NaturePolicy, Table, constant_nature
 from posg.witness import BeliefLevel, Beliefs
 from reductions.strategies import NEGLIGIBLE
 from solvers.dynamic.arena import CHANCES, OPTION, Arena
-from solvers.dynamic.merged import first_pairs
-from solvers.dynamic.nature import Plays, Routes, Tables, controller, needs_memory, with_own_sight
+from solvers.dynamic.merged import first_pairs, first_sights
+from solvers.dynamic.nature import Plays, Routes, controller, needs_memory, with_own_sight
 from solvers.dynamic.store import ALPHA, BELIEF, HIGH, LINKS, MIXES, MOVE, PLAYS, PROOF, VECTOR, ZONE
+from solvers.tables import Tables
 
 TINY = 1e-200  # smaller weights are left out, so that no product underflows
+Rows = tuple[Array, Array, Array]  # of a `Table`
 
 
-class _Splits(NamedTuple):
+class Splits(NamedTuple):
     """Entries of share × point, for the links of one level."""
 
     move: Array  # the position of the point's move in the level
@@ -31,35 +33,79 @@ class Reader:
         self.rules, self.sizes = tables.steps.rules, np.diff(arena.zones["member"])
         self.zone, self.state, self.chance = first_pairs(self.rules)
         self.reading = np.array(self.rules.model.agent.of)[self.state]
-        first = distinct(self.zone)[0]
-        self.first_sights = np.column_stack([self.rules.public[self.state[first]], self.reading[first]])
+        self.first_sights = first_sights(self.rules)
         self.depths = int(arena.zones["depth"][-1])
 
     def whole(self, addresses: Array) -> Array:
         return self.heap[addresses].astype(np.int64)
 
     def action(self, move: Array, act: Array) -> Array:
-        return self.arena.steps["action"][self.arena.entries["step"][self.arena.moves["entry"][move] + act]]
+        return self.arena.packed.steps["action"][self.arena.entries["step"][self.arena.moves["entry"][move] + act]]
+
+    def rules_of(self, alphas: Array, first: int, least: float) -> tuple[Rows, Rows]:
+        """The moves and the edges of some alpha vectors, as nodes from `first` on. Edges lead to alpha vectors."""
+        arena, heap, move = self.arena, self.heap, self.whole(alphas + MOVE)
+        chances, actions = alphas + VECTOR + self.sizes[arena.moves["zone"][move]], arena.moves["actions"][move]
+        node, at = spans(chances, actions)
+        node, at = node[heap[at] > least], at[heap[at] > least]
+        moves = first + node[:, None], self.action(move[node], at - chances[node]), heap[at]
+        node, at = _rows(chances + actions, self.whole(alphas + MIXES), 3)
+        signal = arena.signals[self.whole(at)]
+        used = (heap[at + 2] > least) & (heap[chances[node] + signal["act"]] > least)
+        node, at = node[used], at[used]
+        return moves, (np.column_stack([first + node, self.seen(move[node], at)]), self.whole(at + 1), heap[at + 2])
+
+    def seen(self, move: Array, at: Array) -> Array:
+        """Rows (action, public, reading) for the mixes or links at some addresses."""
+        signal = self.arena.signals[self.whole(at)]
+        return np.column_stack([self.action(move, signal["act"]), signal["public"], signal["reading"]])
+
+    def beliefs(self, points: Array) -> tuple[Array, Array, Array]:
+        """(point, state, mass) for all that some points hold."""
+        arena, zone = self.arena, self.whole(points + ZONE)
+        point, at = spans(points + BELIEF, self.sizes[zone])
+        point, at = point[self.heap[at] > 0], at[self.heap[at] > 0]
+        member = arena.zones["member"][zone[point]] + at - points[point] - BELIEF
+        return point, arena.members["state"][member], self.heap[at]
+
+    def links(self, proof: Array, least: float) -> tuple[Array, Array]:
+        """(proof, address) for the links of some proofs."""
+        owner, at = _rows(proof + PROOF, np.where(proof > 0, self.whole(proof + LINKS), 0), 3)
+        return owner[self.heap[at + 2] > least], at[self.heap[at + 2] > least]
+
+    def splits(self, at: Array, move: Array, node: Array, least: float) -> Splits:
+        """For the links at some addresses, each with the position of its move and the node that it leads to."""
+        signal, target = self.arena.signals[self.whole(at)], self.whole(at + 1)
+        link, entry = spans(target + BELIEF, self.sizes[signal["zone"]])
+        flow = self.heap[at + 2][link] * self.heap[entry]
+        link, entry, flow = link[flow > least], entry[flow > least], flow[flow > least]
+        return Splits(move[link], signal["slot"][link] + entry - target[link] - BELIEF, node[link], flow)
+
+    def controller(self, nodes: int, plays: list[tuple[Array, ...]], routes: list[Routes]) -> NaturePolicy:
+        """From the plays and routes of `lotteries`."""
+        node, entry, weight, cells = map(np.concatenate, zip(*plays))
+        step, option = self.arena.entries["step"][entry], self.whole(cells + OPTION)
+        listed = Plays(node, step, weight, option, cells + CHANCES, self.heap)
+        return controller(self.tables, nodes, listed, Routes(*map(np.concatenate, zip(*routes))))
+
+    def start(self, node: Array) -> Routes:
+        """From nature's first node for each first observation."""
+        keys = np.column_stack([np.full((len(self.state), 2), ANY), self.state, self.reading])
+        return Routes(keys, node[self.zone], np.ones(len(keys)))
+
+    def start_links(self, beliefs: Array, source: int) -> Array:
+        return np.column_stack([np.full((len(beliefs), 2), (source, ANY)), self.first_sights, beliefs])
 
     def agent(self) -> AgentPolicy:
         """A node for each alpha vector."""
-        arena, heap, alphas, count = self.arena, self.heap, self.whole(self.roots + ALPHA), 0
+        alphas, count, moves, edges = self.whole(self.roots + ALPHA), 0, [], []
         start = Table(self.first_sights, np.arange(len(alphas)), np.ones(len(alphas)))
-        moves, edges = [], []
         while len(alphas):
-            move = self.whole(alphas + MOVE)
-            chances, actions = alphas + VECTOR + self.sizes[arena.moves["zone"][move]], arena.moves["actions"][move]
-            node, at = spans(chances, actions)
-            node, at = node[heap[at] > NEGLIGIBLE], at[heap[at] > NEGLIGIBLE]
-            moves.append((count + node[:, None], self.action(move[node], at - chances[node]), heap[at]))
-            node, at = _rows(chances + actions, self.whole(alphas + MIXES), 3)
-            signal = arena.signals[self.whole(at)]
-            used = (heap[at + 2] > NEGLIGIBLE) & (heap[chances[node] + signal["act"]] > NEGLIGIBLE)
-            node, at, signal = node[used], at[used], signal[used]
-            keys = [count + node, self.action(move[node], signal["act"]), signal["public"], signal["reading"]]
+            played, (keys, following, weights) = self.rules_of(alphas, count, NEGLIGIBLE)
             count += len(alphas)
-            alphas, target = np.unique(self.whole(at + 1), return_inverse=True)
-            edges.append((np.column_stack(keys), count + target, heap[at + 2]))
+            alphas, target = np.unique(following, return_inverse=True)
+            moves.append(played)
+            edges.append((keys, count + target, weights))
         chosen, onward = (Table(*map(np.concatenate, zip(*rows))) for rows in (moves, edges))
         return AgentPolicy(self.rules.model, count, start, chosen, onward)
 
@@ -68,52 +114,34 @@ class Reader:
 
         What no point takes goes to node t of the next step t, which plays as if the agent were told the state.
         """
-        arena, heap, points, count = self.arena, self.heap, self.roots, self.depths
-        chooses, signals = bool(self.tables.free.any()), arena.signals
-        blank = np.full((len(self.state), 2), ANY)
-        routes = [Routes(np.column_stack([blank, self.state, self.reading]), count + self.zone, np.ones(len(blank)))]
-        routes.append(_onward(np.arange(self.depths), np.arange(self.depths) + 1))
-        plays, levels, roots = [self.told_plays()], [], np.arange(len(points))
-        links = np.column_stack([0 * roots, blank[roots, 0], self.first_sights, roots])
-        shares = sum_by(self.zone, self.chance, len(roots))
+        points, count, chooses = self.roots, self.depths, bool(self.tables.free.any())
+        roots, depths = np.arange(len(points)), np.arange(self.depths)
+        plays, routes, levels = [self.told_plays()], [self.start(count + roots), _onward(depths, depths + 1)], []
+        links, shares = self.start_links(roots, 0), sum_by(self.zone, self.chance, len(roots))
         while len(points):
-            zone, node = self.whole(points + ZONE), count + np.arange(len(points))
-            point, at = spans(points + BELIEF, self.sizes[zone])
-            point, at = point[heap[at] > 0], at[heap[at] > 0]
-            state = arena.members["state"][arena.zones["member"][zone[point]] + at - points[point] - BELIEF]
+            node, (point, state, mass) = count + np.arange(len(points)), self.beliefs(points)
             own = node[point] * len(self.rules.model.states) + state if needs_memory(self.rules) else node[point]
-            levels.append(BeliefLevel(np.column_stack([point, state, own * chooses]), heap[at], links, shares))
+            levels.append(BeliefLevel(np.column_stack([point, state, own * chooses]), mass, links, shares))
 
-            point, move, proof = self.proofs(points, zone)
-            owner, at = _rows(proof + PROOF, np.where(proof > 0, self.whole(proof + LINKS), 0), 3)
-            owner, at = owner[heap[at + 2] > TINY], at[heap[at + 2] > TINY]
-            signal, shares = self.whole(at), heap[at + 2]
+            point, move, proof = self.proofs(points)
+            owner, at = self.links(proof, TINY)
             following, target = np.unique(self.whole(at + 1), return_inverse=True)
-            action = self.action(move[owner], signals["act"][signal])
-            links = np.column_stack(
-                [point[owner], action, signals["public"][signal], signals["reading"][signal], target]
-            )
+            links = np.column_stack([point[owner], self.seen(move[owner], at), target])
             count += len(points)
             if chooses:
-                link, at = spans(following[target] + BELIEF, self.sizes[signals["zone"][signal]])
-                flow = shares[link] * heap[at]
-                link, at, flow = link[flow > TINY], at[flow > TINY], flow[flow > TINY]
-                slot = signals["slot"][signal[link]] + at - following[target[link]] - BELIEF
-                splits = _Splits(owner[link], slot, count + target[link], flow)
+                splits = self.splits(at, owner, count + target, TINY)
                 played, routed = self.lotteries(points[point], node[point], move, proof, splits, len(levels))
                 plays.append(played)
                 routes += [routed, _onward(node, np.full(len(node), len(levels)))]
-            points, shares = following, shares * float(self.rules.model.discount)
+            points, shares = following, self.heap[at + 2] * float(self.rules.model.discount)
         if not chooses:
             return constant_nature(self.rules.model, self.rules.base), Beliefs(levels)
-        node, entry, weight, cells = map(np.concatenate, zip(*plays))
-        listed = Plays(node, arena.entries["step"][entry], weight, self.whole(cells + OPTION), cells + CHANCES, heap)
-        policy = controller(self.tables, count, listed, Routes(*map(np.concatenate, zip(*routes))))
+        policy = self.controller(count, plays, routes)
         return with_own_sight(self.tables, policy) if needs_memory(self.rules) else policy, Beliefs(levels)
 
-    def proofs(self, points: Array, zone: Array) -> tuple[Array, Array, Array]:
+    def proofs(self, points: Array) -> tuple[Array, Array, Array]:
         """(point, move, proof) for all moves. One that is poor even if the agent is told the state needs no proof."""
-        arena, heap = self.arena, self.heap
+        arena, heap, zone = self.arena, self.heap, self.whole(points + ZONE)
         point, move = members(arena.zones["move"], zone)
         first, zone = arena.zones["move"][zone[point]], zone[point]
         proof = self.whole(points[point] + BELIEF + self.sizes[zone] + arena.zones["move"][zone + 1] - 2 * first + move)
@@ -124,15 +152,15 @@ class Reader:
         proof[single[told <= heap[points[point[single]] + HIGH]]] = 0
         return point, move, proof
 
-    def told_plays(self) -> tuple[Array, Array, Array, Array]:
+    def told_plays(self) -> tuple[Array, ...]:
         arena = self.arena
         depth = np.repeat(arena.zones["depth"][arena.moves["zone"][:-1]], np.diff(arena.moves["entry"]))
         entry = distinct(depth, arena.entries["step"][:-1])[0]
         return depth[entry], entry, np.ones(len(entry)), arena.entries["cell"][entry]
 
     def lotteries(
-        self, point: Array, node: Array, move: Array, proof: Array, splits: _Splits, fallback: int
-    ) -> tuple[tuple[Array, Array, Array, Array], Routes]:
+        self, point: Array, node: Array, move: Array, proof: Array, splits: Splits, fallback: int
+    ) -> tuple[tuple[Array, ...], Routes]:
         """For the moves of one level: nature's plays (node, entry, weight, cells), and its routes."""
         arena, heap, entries, cell_of = self.arena, self.heap, self.arena.moves["entry"], self.arena.entries["cell"]
         counts = np.where(proof > 0, self.whole(proof + PLAYS), 0)

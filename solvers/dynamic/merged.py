@@ -9,6 +9,9 @@ and m is the sum of the g that lead to it. The duals of the first rows are the a
 """
 
 from collections.abc import Iterator
+from copy import copy
+from functools import lru_cache
+from itertools import tee
 from typing import NamedTuple
 
 import numpy as np
@@ -17,12 +20,13 @@ from posg.arrays import Array, best_by, distinct, fingerprints, members, pointer
 from posg.errors import TooLargeError
 from posg.policy import ANY, AgentPolicy, NaturePolicy, constant_nature, idle_agent
 from posg.witness import Afresh, Beliefs, Guarantee, Threat
-from reductions.program import LinearProgram
+from reductions.program import Assembly, LinearProgram
 from reductions.rules import Rules
 from reductions.strategies import NEGLIGIBLE, Behaviour, agent_controller
 from solvers import lp
 from solvers.budget import Budget, OutOfTimeError
-from solvers.dynamic.nature import Plays, Routes, Tables, controller, needs_memory, tabulate, with_own_sight
+from solvers.dynamic.nature import Plays, Routes, controller, needs_memory, with_own_sight
+from solvers.tables import Tables, tabulate
 
 MAX_NONZEROS = 3_000_000
 
@@ -79,10 +83,16 @@ def without_decisions(rules: Rules) -> Iterator[Guarantee | Threat]:
 
 def first_pairs(rules: Rules) -> tuple[Array, Array, Array]:
     """The first history, state and probability of each start, by history and then state."""
-    state = np.array(list(rules.starts))
-    history = distinct(rules.public[state], np.array(rules.model.agent.of)[state])[1]
+    state, reading, chance = rules.opening
+    history = distinct(rules.public[state], reading)[1]
     order = np.lexsort((state, history))
-    return history[order], state[order], np.array([float(p) for p in rules.starts.values()])[order]
+    return history[order], state[order], chance[order]
+
+
+def first_sights(rules: Rules) -> Array:
+    """Rows (public, reading), by first history."""
+    state, reading, _ = rules.opening
+    return np.column_stack([rules.public[state], reading])[distinct(rules.public[state], reading)[0]]
 
 
 def advance(tables: Tables, history: Array, state: Array, last: bool) -> tuple[Level, Array, Array]:
@@ -100,9 +110,24 @@ def advance(tables: Tables, history: Array, state: Array, last: bool) -> tuple[L
 
 
 def _measure(rules: Rules, limit: int) -> tuple[int, int]:
-    """The size, and the largest horizon within `limit`. Histories with the same states are counted together."""
+    """The size, and the largest horizon within `limit`."""
+    size = 0
+    for t, size in enumerate(copy(_counted(rules))):
+        if size > limit:
+            return size, t
+    return size, rules.question.horizon
+
+
+@lru_cache(maxsize=1)
+def _counted(rules: Rules) -> Iterator[int]:
+    """Each copy begins at the first size, and all share one count, so no step is counted twice."""
+    return tee(_sizes(rules), 1)[0]
+
+
+def _sizes(rules: Rules) -> Iterator[int]:
+    """The size up to each step. Histories with the same states are counted together."""
     if not rules.reachable:
-        return 0, rules.question.horizon
+        return
     tables = tabulate(rules)
     layout = tables.steps.layout
     outcomes = np.diff(layout.by_branch[layout.by_step])
@@ -112,8 +137,7 @@ def _measure(rules: Rules, limit: int) -> tuple[int, int]:
     copies, size = np.ones(history[-1] + 1), 0
     for t in range(rules.question.horizon):
         size += int(copies[history] @ by_state[state])
-        if size > limit:
-            return size, t
+        yield size
         first, kind = distinct(fingerprints(history, len(copies), state))
         kept = first[kind[history]] == history
         copies = sum_by(kind, copies, len(first))[kind]
@@ -122,7 +146,6 @@ def _measure(rules: Rules, limit: int) -> tuple[int, int]:
             break
         parent = copies[level.history[level.pair[level.act]]]
         copies = best_by(np.maximum, history[level.next_pair], parent, history[-1] + 1)
-    return size, rules.question.horizon
 
 
 class Merged:
@@ -146,46 +169,32 @@ class Merged:
         self.choice_act = distinct(whole.choice)[0]
         self.choice_history = whole.history[whole.pair[self.choice_act]]
         self.entry = distinct(whole.history[whole.next_pair])[0]  # an arrival for each history after the first ones
-        self.rows = self.columns = 0
-
-    def new_rows(self, count: int) -> Array:
-        self.rows += count
-        return np.arange(self.rows - count, self.rows)
-
-    def new_columns(self, count: int) -> Array:
-        self.columns += count
-        return np.arange(self.columns - count, self.columns)
 
     def program(self) -> LinearProgram:
         whole, layout, options = self.all, self.layout, self.tables.options
-        terms: list[tuple[Array, Array, Array]] = []
-
-        def add(row: Array, column: Array, value: Array | float) -> None:
-            terms.append((row, column, value + np.zeros(len(row))))
-
-        v, m = self.new_columns(len(self.depth)), self.new_columns(len(whole.state))
-        add(self.new_rows(len(self.choice_act)), v[self.choice_history], -1.0)
+        assembly = Assembly()
+        add, rows, columns = assembly.add, assembly.rows, assembly.columns
+        v, m = columns(len(self.depth), cost=self.depth == 0, free=True), columns(len(whole.state))
+        add(rows(len(self.choice_act)), v[self.choice_history], -1.0)
         add(whole.choice[whole.act[self.entry]], v[len(v) - len(self.entry) :], float(self.rules.model.discount))
-        arriving = self.new_rows(len(m))
+        arriving = rows(len(m), rhs=np.pad(self.start, (0, len(m) - len(self.start))), equal=True)
         add(arriving, m, 1.0)
         first, decision = distinct(whole.pair, layout.group[whole.step])
         counts = np.diff(options.by_step)[whole.step[first]]
-        deciding, w = self.new_rows(len(first)), self.new_columns(int(counts.sum()))
+        deciding, w = rows(len(first), equal=True), columns(int(counts.sum()))
         add(deciding, m[whole.pair[first]], -1.0)
         add(np.repeat(deciding, counts), w, 1.0)
         self.act, option = members(options.by_step, whole.step)
         self.option = option - options.by_step[whole.step[self.act]]
         self.w = w[(counts.cumsum() - counts)[decision[self.act]] + self.option]
         add(whole.choice[self.act], self.w, options.fixed[option])
-        bounded = [np.arange(len(self.choice_act))]
 
         def divide(whole_flow: list[tuple[Array, Array]], owner: Array, low: Array, high: Array, total: Array) -> None:
             """Turn a flow, a sum of (column, factor) terms, into its parts: low × the flow, and an excess."""
             loose = np.flatnonzero(low < high)
             first, row = distinct(owner[loose])
-            split, excess = owner[loose[first]], self.new_columns(len(loose))
-            sums, caps = self.new_rows(len(split)), self.new_rows(len(loose))
-            bounded.append(caps)
+            split, excess = owner[loose[first]], columns(len(loose))
+            sums, caps = rows(len(split), equal=True), rows(len(loose))
             add(sums[row], excess, 1.0)
             add(caps, excess, 1.0)
             spare = np.maximum(total - sum_by(owner, low, len(total)), 0)
@@ -212,15 +221,7 @@ class Merged:
         cell = self.first[played] + (whole.outcome - first_outcome[whole.act])[arrival]
         for column, factor in self.flow:
             add(arriving[whole.next_pair[arrival]], column[cell], -factor[cell])
-
-        row, column, value = map(np.concatenate, zip(*terms))
-        row, column, value = row[value != 0], column[value != 0], value[value != 0]
-        first, same = distinct(column, row)
-        cost, rhs, equal = np.zeros(self.columns), np.zeros(self.rows), np.ones(self.rows, bool)
-        cost[v[self.depth == 0]], rhs[arriving[: len(self.start)]] = 1, self.start
-        equal[np.concatenate(bounded)] = False
-        free = np.arange(self.columns) < len(v)
-        return LinearProgram(cost, free, row[first], column[first], sum_by(same, value, len(first)), rhs, equal)
+        return assembly.program()
 
     def arrivals(self) -> tuple[Array, Array, Array, Array, Array]:
         """For each way into a pair: the choice before it (-1 at the start), its action, state, reading and history."""

@@ -1,6 +1,5 @@
 """From what nature does in floats to a controller whose assignments are exactly in U."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,34 +9,10 @@ from posg.geometry import snap
 from posg.numbers import Q
 from posg.policy import ANY, NaturePolicy, Table
 from reductions.rules import Rules
-from reductions.steps import Options, Spot, Steps
+from solvers.tables import Tables
 
 UNIT = 2**50  # lotteries are coupled in whole multiples of 1 / UNIT
 CLOSE = 1e-14  # to a bound, and so on it
-
-
-class Tables(NamedTuple):
-    steps: Steps
-    options: Options
-    spots: list[list[Spot]]
-    free: Array  # by step: whether nature has a choice
-
-
-@lru_cache(maxsize=1)
-def tabulate(rules: Rules) -> Tables:
-    steps = Steps(rules)
-    return tables_of(steps, *steps.options())
-
-
-def tables_of(steps: Steps, options: Options, spots: list[list[Spot]]) -> Tables:
-    first = options.by_step[:-1]
-    free = np.diff(options.by_step) > 1
-    for starts, loose in (
-        (options.first_branch, options.branch_low < options.branch_high),
-        (options.first_outcome, options.outcome_low < options.outcome_high),
-    ):
-        free |= np.diff(np.r_[0, loose.cumsum()][np.r_[starts[first], len(loose)]]) > 0
-    return Tables(steps, options, spots, free)
 
 
 class Plays(NamedTuple):
@@ -69,7 +44,7 @@ def controller(tables: Tables, nodes: int, plays: Plays, routes: Routes) -> Natu
     if not rules.question.agent_first and len(node):
         play, weight, assignment, assignments = _for_all_actions(plays, state, assignment, assignments)
         node, state, action = node[play], state[play], np.full(len(play), ANY)
-    moves = _table([node, state, action], assignment, weight)
+    moves = summed_table([node, state, action], assignment, weight)
     node, action, state, reading = routes.keys.T
     blank, start = np.full(len(node), ANY), node == ANY
     keys = np.column_stack([node, blank, action, blank, state, blank, reading])
@@ -80,7 +55,8 @@ def controller(tables: Tables, nodes: int, plays: Plays, routes: Routes) -> Natu
     return NaturePolicy(rules.model, nodes, rules.base, tuple(assignments), begin, moves, edges)
 
 
-def _table(keys: list[Array], values: Array, weights: Array) -> Table:
+def summed_table(keys: list[Array], values: Array, weights: Array) -> Table:
+    """With the weights of equal rows added up."""
     first, row = distinct(*keys, values)
     return Table(np.column_stack(keys)[first], values[first], sum_by(row, weights, len(first)))
 
@@ -168,13 +144,8 @@ def with_own_sight(tables: Tables, policy: NaturePolicy) -> NaturePolicy:
     live = rules.first_action[layout.target] >= 0
     branch = np.repeat(np.arange(len(live)), np.diff(layout.by_branch))
 
-    def seen(state: Array, reading: Array) -> Array:
-        first, kind = distinct(state, reading)
-        sights = [rules.sees(*pair) for pair in zip(state[first].tolist(), reading[first].tolist())]
-        return np.array(sights, dtype=int).reshape(-1, 4)[kind]
-
-    state = np.array(list(rules.starts))
-    reading, blank = np.array(model.agent.of)[state], np.full(len(state), ANY)
+    (state, reading, _), seen = rules.opening, rules.sees_each
+    blank = np.full(len(state), ANY)
     who, node, weight = policy.begin(blank, state, blank, reading)
     start = Table(seen(state, reading)[who], node * size + state[who], weight)
     pairs, keys, targets, weights = np.unique(start.values), [np.zeros((0, 7), int)], [node[:0]], [weight[:0]]

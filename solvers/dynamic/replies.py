@@ -1,96 +1,32 @@
 """Nature's best reply to the values that follow a move, and the lottery that it builds from such replies."""
 
-import numpy as np
-
 from posg.arrays import Array
+from solvers.compiling import inner
 from solvers.dynamic.arena import CHANCES, OPTION, REWARD, Arena
-from solvers.dynamic.simplex import inner
 from solvers.dynamic.store import MAX_BUNDLES, Work
-
-
-@inner
-def _fill(sorting: Array, order: Array, at: int, count: int, spare: float) -> None:
-    """Give `spare` to the cheapest entries of an interval row. sorting[at:] holds their costs, room and amounts."""
-    for i in range(count):
-        order[i] = i
-    gap = count
-    while gap > 1:  # Shell sort
-        gap = gap * 5 // 11 if gap > 8 else 1
-        for i in range(gap, count):
-            item, j = order[i], i
-            while j >= gap and sorting[at, order[j - gap]] > sorting[at, item]:
-                order[j] = order[j - gap]
-                j -= gap
-            order[j] = item
-    for i in range(count):
-        given = min(spare, sorting[at + 1, order[i]])
-        sorting[at + 2, order[i]] += given
-        spare -= given
-        if spare < 1e-15:
-            break
+from solvers.inner_compiled import minimise
 
 
 @inner
 def reply(arena: Arena, work: Work, move: int, member: int, cells: Array) -> float:
     """Minimise Σ_a chance_a reward_a + Σ P after for one member. Writes its cells, which `cells` begins with."""
-    sorting, steps, actions = work.sorting, arena.steps, arena.moves[move].actions
+    acts, slots, actions = work.scratch.acts, work.scratch.slots, arena.moves[move].actions
     first = arena.moves[move].entry + member * actions
-    origin, result = arena.entries[first].cell, 0.0
-    for leader in range(actions):
-        step = arena.entries[first + leader].step
-        group, count, leads = steps[step].group, steps[step + 1].option - steps[step].option, True
-        for act in range(leader):
-            leads &= steps[arena.entries[first + act].step].group != group
-        if not leads:
-            continue
-        least, best, value = np.inf, count - 1, 0.0
-        for attempt in range(count + 1):  # the best option is tried again, to leave its cells
-            if attempt == count and best == count - 1:
-                break
-            k, value = attempt if attempt < count else best, 0.0
-            for act in range(leader, actions):
-                entry = arena.entries[first + act]
-                if steps[entry.step].group != group:
-                    continue
-                number = steps[entry.step].option + k
-                option, chance, at = arena.options[number], work.acts[act].chance, entry.cell - origin
-                branches, spare = arena.options[number + 1].branch - option.branch, option.total
-                shift = at + CHANCES - option.outcome
-                for b in range(branches):
-                    branch = arena.branches[option.branch + b]
-                    outcomes = arena.branches[option.branch + b + 1].outcome - branch.outcome
-                    unread, cost = branch.mass, chance * branch.reward
-                    for o in range(outcomes):
-                        outcome, slot = (
-                            arena.outcomes[branch.outcome + o],
-                            arena.slots[origin + shift + branch.outcome + o],
-                        )
-                        sorting[3, o] = work.after[slot] if slot >= 0 else 0.0
-                        sorting[4, o], sorting[5, o] = outcome.high - outcome.low, outcome.low
-                        unread -= outcome.low
-                    if unread > 1e-15:
-                        _fill(sorting, work.indices, 3, outcomes, unread)
-                    for o in range(outcomes):
-                        cells[shift + branch.outcome + o] = sorting[5, o]
-                        cost += sorting[5, o] * sorting[3, o]
-                    sorting[0, b], sorting[1, b], sorting[2, b] = cost, branch.high - branch.low, branch.low
-                    spare -= branch.low
-                if spare > 1e-15:
-                    _fill(sorting, work.indices, 0, branches, spare)
-                reward = option.fixed
-                value += chance * option.fixed
-                for b in range(branches):
-                    branch = arena.branches[option.branch + b]
-                    reward += sorting[2, b] * branch.reward
-                    value += sorting[2, b] * sorting[0, b]
-                    for o in range(branch.outcome, arena.branches[option.branch + b + 1].outcome):
-                        cells[shift + o] *= sorting[2, b]
-                cells[at + OPTION], cells[at + REWARD] = k, reward
-            if value < least:
-                least, best = value, k
-        result += least
-    work.counts[0].effort += 10 * (arena.entries[first + actions].cell - origin)
-    return result
+    origin = arena.entries[first].cell
+    size = arena.entries[first + actions].cell - origin
+    for a in range(actions):
+        act, entry = acts[a], arena.entries[first + a]
+        act.step, act.slot, act.weight, act.pay = entry.step, entry.cell - origin + CHANCES, 1.0, work.acts[a].chance
+    for cell in range(size):
+        slot = arena.slots[origin + cell]
+        slots[cell].cost = work.after[slot] if slot >= 0 else 0.0
+    value = minimise(arena.packed, work.scratch, actions, True, True)
+    for cell in range(size):
+        cells[cell] = slots[cell].chance
+    for act in acts[:actions]:
+        cells[act.slot - CHANCES + OPTION], cells[act.slot - CHANCES + REWARD] = act.option, act.reward
+    work.counts[0].effort += 10 * size
+    return value
 
 
 @inner

@@ -1,6 +1,5 @@
 """Point-based search with both bounds: alpha vectors below, and the convex hull of belief points above."""
 
-import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,9 +13,9 @@ from solvers.dynamic.arena import build_arena
 from solvers.dynamic.backups import ALL_SLOTS
 from solvers.dynamic.extraction import Reader
 from solvers.dynamic.merged import first_pairs, without_decisions
-from solvers.dynamic.nature import tabulate
 from solvers.dynamic.simplex import new_tableau
-from solvers.dynamic.store import HIGH, LOW, WEIGHT, new_work
+from solvers.dynamic.store import HIGH, LOW, WEIGHT, new_work, with_room
+from solvers.tables import tabulate
 
 MAX_HEAP = 25_000_000  # numbers beyond the first bounds; reading them out and checking takes several times as much
 SECONDS_PER_NUMBER = 3e-7  # of that reading and checking, until it has been timed
@@ -45,10 +44,7 @@ class Search:
         self.slices = self._slices()
 
     def run(self, phase: int) -> bool:
-        heap, used = self.work.heap, self.counts["used"]
-        if 2 * used > len(heap):
-            self.work = self.work._replace(heap=np.empty(4 * len(heap)))
-            self.work.heap[:used] = heap[:used]
+        self.work = with_room(self.work)
         return bool(sweeps.run(self.arena, self.work, self.lp, phase, self.start))
 
     def bounds(self) -> tuple[float, float]:
@@ -115,9 +111,9 @@ def point_search(rules: Rules, budget: Budget) -> Iterator[Guarantee | Threat]:
         used, allowed = int(search.counts["used"]), budget.allowed_gap(low, high)
         over, closed = search.exhausted or budget.remaining <= rate * used, high - low <= share * allowed
         if over or closed or budget.remaining < rehearsal:
-            began = time.monotonic()
+            began = budget.spent
             yield from search.answers()
-            rehearsal, rate = 0.0, 1.2 * (time.monotonic() - began) / used
+            rehearsal, rate = 0.0, 1.2 * (budget.spent - began) / used
             if over or budget.remaining <= rate * used:
                 return
             if closed:

@@ -4,25 +4,16 @@ It maximises c·x subject to A x <= b and x >= 0, where x = 0 is feasible. Row 0
 right-hand side, so rows and columns count from 1. Its answers are hints: the backups recompute every bound from them.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
-from numba.extending import register_jitable
 
 from posg.arrays import Array
+from solvers.compiling import inner, summing
 
 MAX_ROWS, MAX_COLUMNS = 256, 512
 PIVOT = 1e-10  # smaller entries are never pivots
 SLACK = 1e-13  # of feasibility and of optimality
-
-# Inner loops allocate nothing. Without reference counts and wrappers they compile and run much faster.
-# numba optimises a function again for each level of callers, so those with one caller are `inlined` before that.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "no_cfunc_wrapper": True, "no_rewrites": True, "error_model": "numpy"}
-inner = register_jitable(**_OPTIONS)
-inlined = njit(inline="always")
-summing = register_jitable(fastmath={"reassoc", "contract"}, **_OPTIONS)  # in any order, and so with vector units
-outer = njit(cache=True, **_OPTIONS)
 
 
 @summing

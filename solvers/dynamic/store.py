@@ -15,8 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from posg.arrays import Array
-from solvers.dynamic.arena import Arena, record
-from solvers.dynamic.simplex import MAX_COLUMNS, MAX_ROWS, dot, inner
+from solvers.compiling import inner, pasted
+from solvers.dynamic.arena import Arena
+from solvers.dynamic.simplex import MAX_COLUMNS, MAX_ROWS, dot
+from solvers.inner_compiled import Scratch, new_scratch
+from solvers.tables import record
 
 NEXT, STAMP, MOVE, MIXES, VECTOR = range(5)
 ZONE, HIGH, LOW, ALPHA, WEIGHT, BELIEF = range(2, 8)
@@ -55,8 +58,8 @@ class Work(NamedTuple):
     links: Array  # the points that bound each signal from above
     mixes: Array  # the alpha vectors that bound it from below
     lines: Array  # columns, and from MAX_COLUMNS on rows
-    sorting: Array  # (cost, room, amount) for each entry of an interval row, and the same for a sensor row
-    indices: Array  # the order of such a row, then points that may enter the LP
+    scratch: Scratch
+    indices: Array  # points that may enter the LP
     gains: Array  # what a unit of each such point takes off the bound
 
 
@@ -81,10 +84,20 @@ def new_work(arena: Arena) -> Work:
         np.zeros(2 * slots + MAX_COLUMNS, LINK),
         np.zeros(signals + MAX_ROWS, LINK),
         np.zeros(MAX_COLUMNS + MAX_ROWS, LINE),
-        np.zeros((6, row)),
-        np.empty(row + MAX_CANDIDATES, np.int64),
-        np.empty(row + MAX_CANDIDATES),
+        new_scratch(row * int(moves["actions"].max())),
+        np.empty(MAX_CANDIDATES, np.int64),
+        np.empty(MAX_CANDIDATES),
     )
+
+
+def with_room(work: Work, size: int = 0) -> Work:
+    """With a heap that `size` more numbers leave less than half full."""
+    used = int(work.counts[0]["used"])
+    if 2 * (used + size) < len(work.heap):
+        return work
+    heap = np.empty(6 * (used + size))
+    heap[:used] = work.heap[:used]
+    return work._replace(heap=heap)
 
 
 @inner
@@ -100,6 +113,27 @@ def allocate(work: Work, size: int) -> int:
 @inner
 def size_of(zones: Array, zone: int) -> int:
     return zones[zone + 1].member - zones[zone].member
+
+
+@pasted
+def belief_of(zones: Array, heap: Array, point: int) -> Array:
+    zone = int(heap[point + ZONE])
+    return heap[point + BELIEF : point + BELIEF + zones[zone + 1].member - zones[zone].member]
+
+
+@inner
+def slots_of(signals: Array, z: int) -> tuple[int, int]:
+    """Where the slots of a move's signal begin and end, counted within the move. `signals` begins with the move's."""
+    return signals[z].slot - signals[0].slot, signals[z + 1].slot - signals[0].slot
+
+
+@inner
+def best_act(acts: Array, count: int) -> int:
+    best = 0
+    for act in range(1, count):
+        if acts[act].value > acts[best].value:
+            best = act
+    return best
 
 
 @inner

@@ -9,9 +9,11 @@ otherwise its probability goes on to the b_j. Paths merge in this way, so a swee
 import numpy as np
 
 from posg.arrays import Array
+from solvers.compiling import outer, pasted
 from solvers.dynamic.arena import Arena
-from solvers.dynamic.backups import EPSILON
-from solvers.dynamic.simplex import Tableau, inlined, outer
+from solvers.dynamic.backup_lp import EPSILON
+from solvers.dynamic.backups import FREE, HELD, back_up
+from solvers.dynamic.simplex import Tableau
 from solvers.dynamic.store import (
     ALPHA,
     BELIEF,
@@ -22,12 +24,15 @@ from solvers.dynamic.store import (
     WEIGHT,
     ZONE,
     Work,
+    belief_of,
+    best_act,
     best_alpha,
     forget,
     new_point,
     size_of,
+    slots_of,
 )
-from solvers.dynamic.updates import back_up, best_move, first_bounds, improve
+from solvers.dynamic.updates import best_move, first_bounds, keep_proof, update_high
 
 BOUNDS, ROOTS, FORWARD, BACKWARD = range(4)
 CORNERS = 32  # the members of a zone up to this size get points of their own
@@ -35,29 +40,46 @@ EFFORT = 50_000_000  # of one call, after which the caller can look at the clock
 MEMORY = 8  # sweeps for which an unused record stays listed
 
 
-@inlined
+@pasted
+def improve(arena: Arena, work: Work, lp: Tableau, point: int) -> None:
+    """Back up both bounds at a point, for the best move by the upper bound, until that move stays the best."""
+    heap, zone = work.heap, int(work.heap[point + ZONE])
+    size, moves = size_of(arena.zones, zone), arena.zones[zone + 1].move - arena.zones[zone].move
+    belief, bounds = belief_of(arena.zones, heap, point), point + BELIEF + size
+    alpha, low = best_alpha(arena, work, zone, belief)
+    k, done = best_move(arena.zones, heap, point), 0
+    for _ in range(2 * moves):
+        move, done = arena.zones[zone].move + k, done | 1 << k % 63
+        newest = arena.zones[zone].alphas
+        high = back_up(arena, work, lp, move, belief, np.inf if work.counts[0].holding else low, FREE)[1]
+        if arena.zones[zone].alphas != newest:
+            alpha, low = best_alpha(arena, work, zone, belief)
+        if high < heap[bounds + k] - EPSILON:
+            proof = keep_proof(arena, work, move, int(heap[bounds + moves + k]))
+            if proof:
+                heap[bounds + k], heap[bounds + moves + k] = high, proof
+        last, k = k, update_high(arena, heap, point)
+        if k == last or (moves < 64 and done >> k & 1):
+            break
+    heap[point + LOW], heap[point + ALPHA] = low, alpha
+
+
+@pasted
 def spread(arena: Arena, work: Work, lp: Tableau, point: int) -> None:
     """Pass a point's weight on to the next zones."""
     heap, counts, zone = work.heap, work.counts[0], int(work.heap[point + ZONE])
-    belief = heap[point + BELIEF : point + BELIEF + size_of(arena.zones, zone)]
     move = arena.zones[zone].move + best_move(arena.zones, heap, point)
     here = arena.moves[move]
     signals, count = arena.signals[here.signal :], arena.moves[move + 1].signal - here.signal
-    back_up(arena, work, lp, move, belief, np.inf, False)
-    act, weight, k = 0, heap[point + WEIGHT] * here.discount, 0
-    for other in range(here.actions):
-        if work.acts[other].value > work.acts[act].value:
-            act = other
+    back_up(arena, work, lp, move, belief_of(arena.zones, heap, point), np.inf, HELD)
+    act, weight, k = best_act(work.acts, here.actions), heap[point + WEIGHT] * here.discount, 0
     for z in range(count):
         begin = k
         while k < counts.links and work.links[k].signal == z:
             k += 1
-        first, size, following = (
-            signals[z].slot - signals[0].slot,
-            signals[z + 1].slot - signals[z].slot,
-            signals[z].zone,
-        )
-        flow, members, mass = work.flow[first : first + size], arena.members[arena.zones[following].member :], 0.0
+        (first, end), following = slots_of(signals, z), signals[z].zone
+        size = end - first
+        flow, members, mass = work.flow[first:end], arena.members[arena.zones[following].member :], 0.0
         for i in range(size):
             mass += flow[i]
         if signals[z].act != act or mass <= 0:

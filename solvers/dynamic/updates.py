@@ -3,16 +3,13 @@
 import numpy as np
 
 from posg.arrays import Array
+from solvers.compiling import inner
 from solvers.dynamic.arena import CHANCES, REWARD, Arena
-from solvers.dynamic.backups import EPSILON, back_up_above, back_up_below
 from solvers.dynamic.replies import cell_of, reply
-from solvers.dynamic.simplex import Tableau, inlined, inner
 from solvers.dynamic.store import (
-    ALPHA,
     BELIEF,
     HIGH,
     LINKS,
-    LOW,
     MIXES,
     MOVE,
     NEXT,
@@ -24,39 +21,49 @@ from solvers.dynamic.store import (
     ZONE,
     Work,
     allocate,
-    best_alpha,
     size_of,
 )
+
+
+@inner
+def follow(arena: Arena, work: Work, alpha: int) -> int:
+    """Set the actions' chances and the values after a node's move, for `reply`. Returns where its mixes begin."""
+    heap, move = work.heap, int(work.heap[alpha + MOVE])
+    here, chances = arena.moves[move], alpha + VECTOR + size_of(arena.zones, arena.moves[move].zone)
+    origin, mixes = arena.signals[here.signal].slot, chances + here.actions
+    for act in range(here.actions):
+        work.acts[act].chance = heap[chances + act]
+    for slot in range(arena.signals[arena.moves[move + 1].signal].slot - origin):
+        work.after[slot] = 0.0
+    for at in range(mixes, mixes + 3 * int(heap[alpha + MIXES]), 3):
+        signal, vector = arena.signals[int(heap[at])], int(heap[at + 1]) + VECTOR
+        weight = here.discount * work.acts[signal.act].chance * heap[at + 2]
+        for i in range(size_of(arena.zones, signal.zone)):
+            work.after[signal.slot - origin + i] += weight * heap[vector + i]
+    return mixes
 
 
 @inner
 def keep_alpha(arena: Arena, work: Work, move: int) -> int:
     """Store the node that plays the actions' chances and goes on by the mixes. Returns 0 if there is no room."""
     heap, counts, here = work.heap, work.counts[0], arena.moves[move]
-    signals, size = arena.signals[here.signal :], size_of(arena.zones, here.zone)
-    total = 0.0
+    size, total = size_of(arena.zones, here.zone), 0.0
     for act in range(here.actions):
         total += work.acts[act].chance
     alpha = allocate(work, VECTOR + size + here.actions + 3 * counts.mixes) if total > 0 else 0
     if alpha == 0:
         return alpha
     for act in range(here.actions):
-        work.acts[act].chance /= total
-        heap[alpha + VECTOR + size + act] = work.acts[act].chance
-    for slot in range(arena.signals[arena.moves[move + 1].signal].slot - signals[0].slot):
-        work.after[slot] = 0.0
+        heap[alpha + VECTOR + size + act] = work.acts[act].chance / total
     for k in range(counts.mixes):
         mix, at = work.mixes[k], alpha + VECTOR + size + here.actions + 3 * k
         heap[at], heap[at + 1], heap[at + 2] = here.signal + mix.signal, mix.item, mix.weight
-        signal = signals[mix.signal]
-        weight = here.discount * work.acts[signal.act].chance * mix.weight
-        for i in range(signals[mix.signal + 1].slot - signal.slot):
-            work.after[signal.slot - signals[0].slot + i] += weight * heap[mix.item + VECTOR + i]
+    heap[alpha + NEXT], heap[alpha + STAMP] = arena.zones[here.zone].alphas, counts.clock
+    heap[alpha + MOVE], heap[alpha + MIXES] = move, counts.mixes
+    follow(arena, work, alpha)
     spare = work.pool[len(work.pool) // 2 :]
     for i in range(size):
         heap[alpha + VECTOR + i] = reply(arena, work, move, i, spare)
-    heap[alpha + NEXT], heap[alpha + STAMP] = arena.zones[here.zone].alphas, counts.clock
-    heap[alpha + MOVE], heap[alpha + MIXES] = move, counts.mixes
     arena.zones[here.zone].alphas = alpha
     return alpha
 
@@ -154,35 +161,11 @@ def best_move(zones: Array, heap: Array, point: int) -> int:
 
 
 @inner
-def back_up(arena: Arena, work: Work, lp: Tableau, move: int, belief: Array, low: float, joint: bool) -> float:
-    """Back up one move at a belief. Keeps its alpha vector if that beats `low`, and returns its upper bound."""
-    if back_up_below(arena, work, lp, move, belief) > low + 10 * EPSILON:
-        keep_alpha(arena, work, move)
-    return back_up_above(arena, work, lp, move, belief, joint)
-
-
-@inlined
-def improve(arena: Arena, work: Work, lp: Tableau, point: int) -> None:
-    """Back up both bounds at a point, for the best move by the upper bound, until that move stays the best."""
-    heap, zone = work.heap, int(work.heap[point + ZONE])
-    size, moves = size_of(arena.zones, zone), arena.zones[zone + 1].move - arena.zones[zone].move
-    belief, bounds = heap[point + BELIEF : point + BELIEF + size], point + BELIEF + size
-    alpha, low = best_alpha(arena, work, zone, belief)
-    k, done = best_move(arena.zones, heap, point), 0
-    for _ in range(2 * moves):
-        move, done = arena.zones[zone].move + k, done | 1 << k % 63
-        newest = arena.zones[zone].alphas
-        high = back_up(arena, work, lp, move, belief, np.inf if work.counts[0].holding else low, True)
-        if arena.zones[zone].alphas != newest:
-            alpha, low = best_alpha(arena, work, zone, belief)
-        if high < heap[bounds + k] - EPSILON:
-            proof = keep_proof(arena, work, move, int(heap[bounds + moves + k]))
-            if proof:
-                heap[bounds + k], heap[bounds + moves + k] = high, proof
-        last, k = k, best_move(arena.zones, heap, point)
-        if k == last or (moves < 64 and done >> k & 1):
-            break
-    heap[point + HIGH], heap[point + LOW], heap[point + ALPHA] = heap[bounds + k], low, alpha
-    for i in range(size):
-        if arena.members[arena.zones[zone].member + i].corner == point:
-            arena.members[arena.zones[zone].member + i].top = heap[point + HIGH]
+def update_high(arena: Arena, heap: Array, point: int) -> int:
+    """Make a point's upper bound that of its best move, which is returned. A corner passes it on to its member."""
+    zone, best = int(heap[point + ZONE]), best_move(arena.zones, heap, point)
+    heap[point + HIGH] = heap[point + BELIEF + size_of(arena.zones, zone) + best]
+    for member in arena.members[arena.zones[zone].member : arena.zones[zone + 1].member]:
+        if member.corner == point:
+            member.top = heap[point + HIGH]
+    return best

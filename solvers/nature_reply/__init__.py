@@ -1,6 +1,5 @@
 """Nature's best reply to a policy of the agent: a legal reply from above, and a floor with a witness from below."""
 
-import time
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -127,26 +126,26 @@ class Attack:
         """Work for about `seconds` on bringing the floor and the reply within `accuracy` of each other."""
         if self.gap <= accuracy:
             return
-        seconds = min(seconds, self.opponent.budget.remaining)
+        opponent, budget = self.opponent, self.opponent.budget
+        seconds = min(seconds, budget.remaining)
         if not self.rules.affine:
-            self.relaxation.refine_steps(accuracy / 2, time.monotonic() + seconds / 2)
+            self.relaxation.refine_steps(accuracy / 2, budget.part(seconds=seconds / 2))
             self.keep_relaxation()
         if self.sees_node:
             return self.improve(accuracy)
         # Of the two ways to a floor, the one that did worse last time gets a tenth of the time.
-        opponent, lower = self.opponent, -np.inf
+        lower = -np.inf
         with suppress(OutOfTimeError, TooLargeError):
             if self.search:
-                until = time.monotonic() + seconds * (0.1 if opponent.regions_lead else 1)
-                lower, witness, value, moves = self.search.reply(accuracy, until)
+                part = budget.part(seconds=seconds * (0.1 if opponent.regions_lead else 1))
+                lower, witness, value, moves = self.search.reply(accuracy, part)
                 self.offer(value, moves)
                 if lower > self.guarantee.estimate:
                     self.guarantee = Guarantee(self.agent, witness, lower)
         self.improve(accuracy)
         if self.gap > accuracy and self.rules.stickable:
             seconds *= 1 if opponent.regions_lead or lower < self.relaxation.lower else 0.1
-            until = time.monotonic() + min(seconds, opponent.budget.remaining)
-            self.relaxation.refine_regions(self.reply.value - accuracy, until)
+            self.relaxation.refine_regions(self.reply.value - accuracy, budget.part(seconds=seconds))
             self.keep_relaxation()
             opponent.regions_lead = self.relaxation.lower > lower
             if opponent.regions_lead:

@@ -3,7 +3,6 @@
 The bound needs one backward pass for each region, however many variables there are, and converges linearly.
 """
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -17,6 +16,8 @@ from posg.numbers import Q
 from posg.uncertainty import Box
 from posg.witness import Afresh, Cover
 from reductions.steps import Layout
+from solvers.budget import Budget
+from solvers.cells import Cells
 from solvers.inner import Inner, Minimum
 from solvers.nature_reply.run import Run
 
@@ -54,8 +55,7 @@ class Relaxation:
         self.uncertainty, layout = run.rules.model.uncertainty, run.steps.layout
         self.decisions = [distinct(level.act_pair, layout.group[level.step]) for level in run.levels]
         self.static = self.rules.question.stickiness == "full"
-        self.covers: dict[int, Cover] = {}  # by state, for steps that are not affine
-        self.cells: dict[int, list[tuple[Cover, Box]]] = {}
+        self.cells = Cells(self.steps)
         self.sure = cache(self._sure)
         level, first = run.levels[0], self.decisions[0][0]
         self.opening = sum_by(run.start_pair, run.start_chance, level.pairs)[level.act_pair[first]]
@@ -72,7 +72,7 @@ class Relaxation:
         return float(self.rules.arrived) + float(found)
 
     def witness(self) -> Afresh:
-        return Afresh(self.root.cover(), self.covers)
+        return Afresh(self.root.cover(), self.cells.covers)
 
     def by_commitment(self, region: Region) -> Array:
         return np.bincount(self.commitment, self.opening * region.values[0])
@@ -93,7 +93,7 @@ class Relaxation:
 
     def update(self, region: Region, corners_only: bool = False) -> list[Play]:
         """Backward induction in a region. Where the variable of a cut sticks, nature must pick a side."""
-        options, self.spots = self.steps.options(region.box, {s: [b for _, b in c] for s, c in self.cells.items()})
+        options, self.spots = self.steps.options(region.box, self.cells.boxes)
         layout, value, plays, region.values = self.steps.layout, np.zeros(0), [], []
         corner = np.array([spot.corner for group in layout.group.tolist() for spot in self.spots[group]])
         for t, level in reversed(list(enumerate(self.run.levels))):
@@ -178,49 +178,30 @@ class Relaxation:
         self.plays = self.update(self.root)
         return found
 
-    def refine_steps(self, accuracy: float, until: float, hoped: float = -np.inf) -> None:
+    def refine_steps(self, accuracy: float, budget: Budget, hoped: float = -np.inf) -> None:
         """Cut the cells in which a control point that is no true step decides the bound.
 
         While the bound is far below what was `hoped`, it need not be accurate.
         """
-        layout = self.steps.layout
-        while not self.rules.affine and time.monotonic() < until:
+        while not self.rules.affine and not budget.expired:
             visits = self.visits(self.root, self.plays, self.entering())[0]
             losses = [v * play.doubt for v, play in zip(visits, self.plays)]
             if sum(loss.sum() for loss in losses) <= max(accuracy, (hoped - self.lower) / 8):
                 return
-            wanted, least = {}, max(loss.max() for loss in losses) / 16
-            for level, play, loss, (first, _) in zip(self.run.levels, self.plays, losses, self.decisions):
-                for act in first[loss >= least].tolist():
-                    step = level.step[act]
-                    wanted[int(layout.state[step]), self.spots[layout.group[step]][play.option[act]].cell] = (
-                        layout.group[step]
-                    )
-            for (state, cell), group in wanted.items():
-                if state not in self.covers:
-                    self.covers[state] = Cover()
-                    self.cells[state] = [(self.covers[state], {})]
-                cover, box = self.cells[state][cell]
-                polynomials = [
-                    p for j in self.steps.groups[group][0] for p in self.rules.polynomials(*self.steps.keys[j])
-                ]
-                curved, block_of = self.rules.curved_blocks(polynomials), self.uncertainty.block_of
-                found = widest(
-                    self.uncertainty, [v for p in polynomials for v in p.variables if block_of[v] in curved], box
-                )
-                if found is None:
-                    return
-                cover.variable, cover.at, cover.sides = *found, (Cover(), Cover())
-                self.cells[state][cell], upper = zip(cover.sides, halves(self.uncertainty, box, *found))
-                self.cells[state].append(upper)
+            least = max(loss.max() for loss in losses) / 16
+            acts = [first[loss >= least] for loss, (first, _) in zip(losses, self.decisions)]
+            step = np.concatenate([level.step[act] for level, act in zip(self.run.levels, acts)])
+            option = np.concatenate([play.option[act] for play, act in zip(self.plays, acts)])
+            if not self.cells.refine(self.spots, step, option):
+                return
             self.plays = self.update(self.root)
             self.totals[0] = self.by_commitment(self.leaves[0])
 
-    def refine_regions(self, goal: float, until: float) -> None:
+    def refine_regions(self, goal: float, budget: Budget) -> None:
         """Cut until the bound reaches `goal`, the time is up, or nature's relaxed play keeps what sticks."""
         size = sum(len(first) + 30 for first, _ in self.decisions)
-        while self.lower < goal and time.monotonic() < until and self.regions < min(MAX_REGIONS, MAX_STORED // size):
-            if not (self.cut_static() if self.static else self.cut_dynamic(until)):
+        while self.lower < goal and not budget.expired and self.regions < min(MAX_REGIONS, MAX_STORED // size):
+            if not (self.cut_static() if self.static else self.cut_dynamic(budget)):
                 return
 
     def cut(self, region: Region, variable: int) -> list[Region]:
@@ -246,15 +227,15 @@ class Relaxation:
                 progress = True
         return progress
 
-    def cut_dynamic(self, until: float) -> bool:
-        traced = list(self.trace(self.root, self.entering(), until))
+    def cut_dynamic(self, budget: Budget) -> bool:
+        traced = list(self.trace(self.root, self.entering(), budget))
         least = max(max(gain for _, gain, _ in traced) / 4, 1e-13)
-        made = [self.cut(region, v) for region, gain, v in traced if gain >= least and time.monotonic() < until]
+        made = [self.cut(region, v) for region, gain, v in traced if gain >= least and not budget.expired]
         for region, _, _ in reversed(traced):
             self.update(region)
         return any(made)
 
-    def trace(self, region: Region, entering: list[Array], until: float) -> Iterator[tuple[Region, float, int]]:
+    def trace(self, region: Region, entering: list[Array], budget: Budget) -> Iterator[tuple[Region, float, int]]:
         """The regions that nature's relaxed play visits, parents first, each with its best cut and what is at stake."""
         plays = self.update(region)
         visits, passed = self.visits(region, plays, entering)
@@ -263,8 +244,8 @@ class Relaxation:
         sticky = (v for v in np.argsort(-gains)[: np.count_nonzero(gains)].tolist() if v in self.rules.stickable)
         best = next((v for v in sticky if any((s & (n > 0)).any() for s, n in zip(self.sure(v), visits))), None)
         yield (region, 0.0, 0) if best is None else (region, gains[best], best)
-        for part, flow in passed.items() if time.monotonic() < until else ():
-            yield from self.trace(part, flow, until)
+        for part, flow in passed.items() if not budget.expired else ():
+            yield from self.trace(part, flow, budget)
 
 
 def _interval_values(layout: Layout, inner: Inner, found: Minimum) -> tuple[Array, Array, Array]:

@@ -4,7 +4,6 @@ A search below a choice returns an array over the control points of the choices 
 entry keeps the bound within O(width²) of the truth.
 """
 
-import time
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from posg.numbers import Q
 from posg.uncertainty import Box, Point
 from posg.witness import Cover, Nested, signal_name
 from reductions.game import Posg
+from solvers.budget import Budget
 from solvers.nature_reply.expansion import Choice, Event, Expansion
 
 MAX_CELLS = 4_000  # of one search
@@ -56,16 +56,16 @@ class Search:
         self.expansion, self.posg, self.uncertainty = expansion, posg, expansion.uncertainty
         self.frame, self.key, self.refinable = cache(self._frame), cache(self._key), cache(self._refinable)
         self.known: dict[Choice, Found] = {}
-        self.until = 0.0
+        self.budget = Budget()
 
-    def reply(self, accuracy: float, until: float) -> tuple[float, Nested, float, list[Array]]:
+    def reply(self, accuracy: float, budget: Budget) -> tuple[float, Nested, float, list[Array]]:
         """A floor with its witness, and the best reply found: its value and its moves by layer and choice."""
-        self.until, self.known = until, {}
+        self.budget, self.known = budget, {}
         roots, offset = self.expansion.roots, float(self.posg.rules.arrived)
         found = [self.search(root, {}, [], share) for root, share in zip(roots, self.shares(roots, accuracy))]
         witness = Nested(Cover(then={self.key(root): f.cover for root, f in zip(roots, found) if self.refinable(root)}))
         moves = [np.zeros(len(layer.chooser), int) for layer in self.expansion.layers]
-        self.until = max(until, time.monotonic() + 0.2)
+        self.budget = Budget(time_limit=max(budget.remaining, 0.2))  # a reply is needed even if time is up
         value = sum(
             self.play(root, 0, {}, [], share, moves) for root, share in zip(roots, self.shares(roots, accuracy))
         )
@@ -155,7 +155,7 @@ class Search:
         finest = accuracy / 2 if cuttable else accuracy
         cells = [self.evaluate(choice, box, outer, np.inf if cuttable and nested else finest, root, 0)]
         attained, stalled = np.minimum.reduceat(cells[0].upper, choice.starts), set()
-        while cuttable and time.monotonic() < self.until and len(cells) < MAX_CELLS:
+        while cuttable and not self.budget.expired and len(cells) < MAX_CELLS:
             gaps = (
                 (attained[choice.columns.parent] - np.array([cell.lower for cell in cells]))
                 .reshape(len(cells), -1)
@@ -173,7 +173,7 @@ class Search:
                 cells += parts[1:]
                 for part in parts:
                     attained = np.minimum(attained, np.minimum.reduceat(part.upper, choice.starts))
-                if time.monotonic() >= self.until:
+                if self.budget.expired:
                     break
         lower = cells[0].lower if len(cells) == 1 else np.min([cell.lower for cell in cells], axis=0)
         found = Found(np.minimum.reduceat(lower, choice.starts), attained, root, cells)
@@ -188,7 +188,7 @@ class Search:
         events = self.own(choice)
         if nested and cell.slack > 1.5 * slack and sum(cell.gains) < 2 * slack:
             closer = self.evaluate(choice, cell.box, outer, slack, Cover(), cell.depth)
-            if time.monotonic() >= self.until:  # a search that was cut short can be worse than the one before
+            if self.budget.expired:  # a search that was cut short can be worse than the one before
                 return []
             cell.cover.then, closer.cover = closer.cover.then, cell.cover
             return [closer]
@@ -200,7 +200,7 @@ class Search:
             return []
         boxes, cover = halves(self.uncertainty, cell.box, *cut), cell.cover
         parts = [self.evaluate(choice, box, outer, slack, Cover(), cell.depth + 1) for box in boxes]
-        if time.monotonic() >= self.until:
+        if self.budget.expired:
             return []
         cover.variable, cover.at, cover.sides, cover.then = *cut, (parts[0].cover, parts[1].cover), {}
         return parts

@@ -3,12 +3,11 @@
 import numpy as np
 
 from posg.arrays import distinct, pointers_of, spans
-from posg.geometry import snap
-from posg.numbers import Q
 from posg.policy import ANY, NaturePolicy
 from reductions.game import Posg
 from reductions.strategies import Behaviour, nature_controller
 from solvers.nature_reply.afresh import Region, Relaxation
+from solvers.rounding import snapped
 
 
 def shadow(relaxation: Relaxation, posg: Posg) -> tuple[float, NaturePolicy]:
@@ -32,11 +31,8 @@ def shadow(relaxation: Relaxation, posg: Posg) -> tuple[float, NaturePolicy]:
         played = []
         for begin, end in zip(pointers.tolist(), pointers[1:].tolist()):
             if (key := picks[begin:end].tobytes()) not in known:
-                near, exact = {int(v): x for v, x in picks[begin:end].tolist()}, dict[int, Q]()
-                for b in uncertainty.blocks_of(near):
-                    own = uncertainty.blocks[b].variables
-                    exact |= dict(zip(own, snap(uncertainty, b, [near[v] for v in own], {}, 1e-11)))
-                known[key] = posg.move(exact)
+                near = {int(v): x for v, x in picks[begin:end].tolist()}
+                known[key] = posg.move(snapped(uncertainty, near, 1e-11))
             played.append(known[key])
         moves.append(
             np.column_stack([offsets[t] + level.act_pair[first], np.full(len(first), ANY), answered[first], played])

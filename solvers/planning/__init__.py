@@ -1,3 +1,1 @@
 """Solvers without a horizon: robust MDPs, the worst case of a controller, and searches over beliefs."""
-
-from solvers import compiling  # noqa: F401

@@ -9,7 +9,7 @@ from numbers import Real
 
 import numpy as np
 
-from posg.arrays import Array, sum_by
+from posg.arrays import Array
 from posg.errors import InputError, brief, unknown
 from posg.geometry import snap
 from posg.numbers import Q
@@ -57,12 +57,9 @@ def baseline_policy(rules: EndlessRules, budget: Budget, rule: str, basis: str, 
     nominal = EndlessRules(pinned(rules.model, centre(rules.model.uncertainty)), question)
     own = nominal if basis == "nominal" else EndlessRules(rules.model, question)
     kernel = Game(product(nominal), tabulate(nominal)).play.chance
-    game = mdp.solved(own, budget=budget.part(1.0))
+    game = mdp.solved(own, budget=budget.part())
     game.sweep(CHOOSE, game.mode(0, 1), np.isfinite(game.values))
-    arena = game.arena
-    slot = np.repeat(np.arange(len(kernel)), np.diff(arena.by_slot))
-    later = game.play.chance[slot] * np.maximum(game.values[arena.target], -1e100)
-    q = game.play.reward + game.discount * sum_by(arena.by_act.searchsorted(slot, "right") - 1, later, len(arena.step))
+    q = game.worth(np.maximum(game.values, -1e100))
     q += 1e-9 * (1 + np.abs(q)) * game.play.weight  # of actions that tie, the MDP's own gets to the goal
     zones, _, first_zones = cyclic_arena(game.tables, budget)
     bayes = Filter(steps_of(own), zones, first_zones)
@@ -87,7 +84,7 @@ def baseline_policy(rules: EndlessRules, budget: Budget, rule: str, basis: str, 
 
 
 def baseline(
-    rules: EndlessRules, budget: Budget, rule: str, basis: str = "robust", entropy: float = 0.5
+    rules: EndlessRules, budget: Budget, *, rule: str, basis: str = "robust", entropy: float = 0.5
 ) -> Iterator[Guarantee | Threat]:
     yield from floors(rules, baseline_policy(rules, budget, rule, basis, entropy), budget)
     yield from mdp.told_bound(rules, budget)

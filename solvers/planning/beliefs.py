@@ -1,6 +1,5 @@
 """Run a search over beliefs until its bounds meet, or until just enough time is left to check them."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -50,8 +49,8 @@ def _discounted(rules: EndlessRules, budget: Budget, method: Method, discount: Q
         yield from _run(problem, half, method, ceiling=cautious)
         game = robust_values(rules, problem.controller(1e-4, 200_000))
         point = natures.mean_point(game.tables, natures.plays_of(game, game.visits()))
-        yield from mdp.told_bound(rules, Budget(0.0))
-        rest = budget.part(1.0)
+        yield from mdp.told_bound(rules, Budget())
+        rest = budget.part()
         yield from _run(Problem(rules, discount, rest, point), rest, method)
 
 
@@ -62,13 +61,12 @@ def _affine(rules: EndlessRules) -> bool:
 
 def _run(problem: Problem, budget: Budget, method: Method, ceiling: bool = True) -> Iterator[Guarantee | Threat]:
     search, advance, share, whole = problem.search, method(), 1.0, min(budget.remaining, 200.0)
-    limit, began = max(200_000, int(FLOOR_SHARE * whole / FLOOR_SECONDS)), (time.monotonic(), time.process_time())
+    limit, stopwatch = max(200_000, int(FLOOR_SHARE * whole / FLOOR_SECONDS)), Budget()
     while True:
         low, high = search.bounds()
         budget.report(low, high)
         allowed = budget.allowed_gap(low, high)
-        wall, own = time.monotonic() - began[0], time.process_time() - began[1]
-        load = np.clip((wall + 0.1) / (own + 0.1), 1, 5)  # a busy machine checks slowly too
+        load = np.clip(stopwatch.load, 1, 5)  # a busy machine checks slowly too
         nodes, proofs = search.cells()
         reserve = load * (FLOOR_SECONDS * min(nodes, limit) + CEILING_SECONDS * proofs * ceiling)
         over = search.exhausted or budget.remaining <= reserve + 0.01 * whole

@@ -7,9 +7,10 @@ probability of leaving, so that a state that is left once in 10^12 steps costs n
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from posg.arrays import Array
+from solvers.compiling import allocating, inner, pasted
+from solvers.dynamic.simplex import dot
 
 PRECISION = 4e-15  # of a value, relative to the terms of its row
 MAX_ROUNDS = 8  # of BiCGSTAB, each of up to 60 iterations, before a component is factorised instead
@@ -24,7 +25,7 @@ class Chain(NamedTuple):
     leaks: Array  # whether the run can end in one step
 
 
-@njit(cache=True)
+@allocating
 def components(pointers: Array, column: Array) -> tuple[Array, Array]:
     """Tarjan's algorithm: the vertices, with each component after those that it leads to, and pointers into them."""
     n = len(pointers) - 1
@@ -62,7 +63,7 @@ def components(pointers: Array, column: Array) -> tuple[Array, Array]:
     return order, ends[: count + 1]
 
 
-@njit(cache=True)
+@inner
 def _precondition(pointers: Array, column: Array, entry: Array, given: Array, out: Array) -> None:
     """out = (I - G) given, where G is one sweep of Gauss-Seidel."""
     n = len(given)
@@ -77,15 +78,7 @@ def _precondition(pointers: Array, column: Array, entry: Array, given: Array, ou
         out[x] = given[x] - out[x]
 
 
-@njit(cache=True, fastmath=True)
-def _dot(one: Array, other: Array) -> float:
-    total = 0.0
-    for x in range(len(one)):
-        total += one[x] * other[x]
-    return total
-
-
-@njit(cache=True, error_model="numpy")
+@pasted
 def _iterate(pointers: Array, column: Array, entry: Array, rhs: Array, values: Array, precision: float) -> bool:
     """Solve values = rhs + entries × values by BiCGSTAB (van der Vorst 1992), restarted from the true residual."""
     n = len(rhs)
@@ -103,27 +96,27 @@ def _iterate(pointers: Array, column: Array, entry: Array, rhs: Array, values: A
             return True
         for x in range(n):
             values[x], shadow[x], p[x], step[x] = t[x], r[x] * (1 + 0.37 * (x % 7)), r[x], 0.0
-        rho, goal = _dot(shadow, r), _dot(r, r) * max(1e-26, (0.03 * precision / worst) ** 2)
+        rho, goal = dot(shadow, 0, r, 0, n), dot(r, 0, r, 0, n) * max(1e-26, (0.03 * precision / worst) ** 2)
         for _ in range(60):
             _precondition(pointers, column, entry, p, v)
-            alpha = rho / _dot(shadow, v)
+            alpha = rho / dot(shadow, 0, v, 0, n)
             if not np.isfinite(alpha):
                 break
             for x in range(n):
                 r[x] -= alpha * v[x]
                 step[x] += alpha * p[x]
-            if _dot(r, r) <= goal:
+            if dot(r, 0, r, 0, n) <= goal:
                 break
             _precondition(pointers, column, entry, r, t)
-            omega = _dot(t, r) / _dot(t, t)
+            omega = dot(t, 0, r, 0, n) / dot(t, 0, t, 0, n)
             if not np.isfinite(omega):
                 break
             for x in range(n):
                 step[x] += omega * r[x]
                 r[x] -= omega * t[x]
-            before, rho = rho, _dot(shadow, r)
+            before, rho = rho, dot(shadow, 0, r, 0, n)
             beta = rho / before * alpha / omega
-            if _dot(r, r) <= goal or not np.isfinite(beta):
+            if dot(r, 0, r, 0, n) <= goal or not np.isfinite(beta):
                 break
             for x in range(n):
                 p[x] = r[x] + beta * (p[x] - omega * v[x])
@@ -132,7 +125,7 @@ def _iterate(pointers: Array, column: Array, entry: Array, rhs: Array, values: A
     return False
 
 
-@njit(cache=True)
+@allocating
 def _solve(chain: Chain, values: Array, stalled: float, precision: float) -> tuple[bool, Array]:
     pointers, column, entry, diagonal, rhs, leaks = chain
     n = len(rhs)
@@ -140,7 +133,7 @@ def _solve(chain: Chain, values: Array, stalled: float, precision: float) -> tup
     place, closed, converged = np.empty(n, np.int64), np.zeros(n, np.bool_), True
     for i in range(n):
         place[order[i]] = i
-    starts, inner, entries = np.zeros(n + 1, np.int64), np.empty(len(column), np.uint32), np.empty(len(column))
+    starts, within, entries = np.zeros(n + 1, np.int64), np.empty(len(column), np.uint32), np.empty(len(column))
     known, guess = np.empty(n), np.empty(n)
     for c in range(len(ends) - 1):
         begin, size, used, left, lost = ends[c], ends[c + 1] - ends[c], 0, False, False
@@ -149,7 +142,7 @@ def _solve(chain: Chain, values: Array, stalled: float, precision: float) -> tup
             total, left, scale = rhs[x], left or leaks[x], 1 / diagonal[x] if diagonal[x] else 0.0
             for k in range(pointers[x], pointers[x + 1]):
                 if place[column[k]] >= begin:
-                    inner[used], entries[used] = place[column[k]] - begin, entry[k] * scale
+                    within[used], entries[used] = place[column[k]] - begin, entry[k] * scale
                     used += 1
                 else:
                     total, left = total + entry[k] * values[column[k]], True
@@ -158,7 +151,7 @@ def _solve(chain: Chain, values: Array, stalled: float, precision: float) -> tup
         if size == 1:
             guess[0] = known[0]
         elif left and not lost:
-            converged &= _iterate(starts, inner, entries, known[:size], guess[:size], precision)
+            converged &= _iterate(starts, within, entries, known[:size], guess[:size], precision)
         for i in range(size):
             values[order[begin + i]] = -np.inf if lost else guess[i] if left else stalled
             closed[order[begin + i]] = not left

@@ -4,17 +4,18 @@ Both players may then need lotteries (Wiesemann, Kuhn and Rustem 2013).
 """
 
 import numpy as np
-from numba import njit
 
 from posg.arrays import Array, argmin_by, best_by, members, sum_by
 from posg.errors import TooLargeError
+from solvers.compiling import allocating
 from solvers.dynamic.nature import Plays
 from solvers.dynamic.simplex import MAX_COLUMNS, MAX_ROWS, Tableau, add_column, add_row, clear, new_tableau, optimise
+from solvers.inner_compiled import LOST
 from solvers.planning import sweeps
 from solvers.planning.game import Game
 
 
-@njit(cache=True)
+@allocating
 def _matrix_games(gain: Array, first: Array, steps: Array, groups: Array, lp: Tableau) -> tuple[Array, Array]:
     """Both players' optimal lotteries in each group: a weight for each step, and one for each of its options.
 
@@ -73,15 +74,15 @@ class ConcurrentGame(Game):
     chances: Array  # by outcome of an option
 
     def _options(self, values: Array, pay: float = 1.0) -> tuple[Array, Array, Array]:
-        layout, mode = self.tables.steps.layout, self.mode(0, 1)._replace(pay=pay, ending=1 - pay)
-        return sweeps.every_option(self.arena, layout, self.tables.options, values, mode, self.work)
+        """Those of a position that is lost mean nothing."""
+        mode, known = self.mode(0, 1)._replace(pay=pay, ending=1 - pay), np.maximum(values, LOST)
+        return sweeps.every_option(self.arena, self.tables.packed, known, mode, self.work)
 
     def prepare(self) -> None:
         """For costs, the agent ends the run for sure, if it can at all, by mixing all actions that are safe."""
         layout, by_step = self.tables.steps.layout, self.tables.options.by_step
         if np.bincount(layout.group).max() >= MAX_ROWS:
             raise TooLargeError(f"under nature first, at most {MAX_ROWS - 1} actions of a state may share a variable")
-        self.position = np.repeat(self.every, np.diff(self.arena.by_position))
         self.step = np.repeat(np.arange(len(layout.state)), np.diff(by_step))
         self.lottery, self.chances = np.zeros(len(self.step)), np.zeros(len(self.tables.options.outcome_low))
         lost = np.zeros(len(self.values), bool)

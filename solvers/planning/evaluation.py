@@ -8,17 +8,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from posg.arrays import Array, members, sum_by
+from posg.arrays import Array, sum_by
 from posg.errors import TooLargeError
 from posg.policy import ANY, AgentPolicy
 from posg.witness import Guarantee, Threat, Values
 from solvers.budget import Budget
-from solvers.dynamic.nature import Tables
+from solvers.cells import Cells
 from solvers.planning import natures
 from solvers.planning.arena import MAX_LINKS, product
-from solvers.planning.cells import Cells
 from solvers.planning.game import Game
-from solvers.planning.tables import EndlessRules, tabulate
+from solvers.planning.tables import EndlessRules, cells_of, tables_within, tabulate
+from solvers.tables import Tables
 
 MAX_SHADOW_LINKS = 3_000_000
 
@@ -63,19 +63,19 @@ def worst_case(
     if len(rules.scenarios) > 1:
         yield from by_scenario(rules, policy, budget, replies)
         return
-    cells, game = Cells(rules), None
+    cells, game = cells_of(rules), None
     while True:
-        game = robust_values(rules, policy, warm=game, tables=cells.tables(), budget=budget)
+        game = robust_values(rules, policy, warm=game, tables=tables_within(rules, {}, cells), budget=budget)
         yield guarantee(game, cells)
         if replies:
             yield from _replies(game, policy, budget)
-        if not cells.refine(game.tables, game.arena.step, game.play.option):
+        if not cells.refine(game.tables.spots, game.arena.step, game.play.option):
             return
 
 
 def floors(rules: EndlessRules, policy: AgentPolicy, budget: Budget) -> Iterator[Guarantee | Threat]:
     """A planner's guarantee. The first is found even if the time has run out; finer cells of U take what is left."""
-    for number, found in enumerate(worst_case(rules, policy, Budget(0.0), replies=False)):
+    for number, found in enumerate(worst_case(rules, policy, Budget(), replies=False)):
         yield found
         if number >= 20 or (number >= 3 and budget.expired):
             return
@@ -104,8 +104,7 @@ def by_scenario(
     rules: EndlessRules, policy: AgentPolicy, budget: Budget, replies: bool
 ) -> Iterator[Guarantee | Threat]:
     """Under full stickiness nature keeps to one scenario, which under agent first may depend on the first action."""
-    cells = Cells(rules)
-    games = [robust_values(rules, policy, tables=cells.tables(box), budget=budget) for box in rules.scenarios]
+    games = [robust_values(rules, policy, tables=tables_within(rules, box), budget=budget) for box in rules.scenarios]
     worth = np.array([_by_first_action(game) for game in games])
     witnesses = [game.witness(-1) for game in games]
     positions = np.concatenate([witness.positions + np.array([0, k + 1, 0]) for k, witness in enumerate(witnesses)])
@@ -126,11 +125,7 @@ def _by_first_action(game: Game) -> Array:
     rules, arena, start = game.rules, game.arena, game.product.start
     if not rules.question.agent_first:
         return np.array([game.value - float(rules.arrived)])
-    starts = np.flatnonzero(start)
-    owner, act = members(arena.by_position, starts)
-    holder, link = members(arena.by_slot[arena.by_act], act)
-    chance = game.play.chance[arena.by_slot.searchsorted(link, "right") - 1] * arena.share[link]
-    later = sum_by(holder, chance * np.where(chance > 0, game.values[arena.target[link]], 0.0), len(act))
-    worth = np.where(game.values[starts[owner]] == -math.inf, -math.inf, game.play.reward[act] + game.discount * later)
+    act, finite = np.flatnonzero(start[game.position]), np.isfinite(game.values)
+    worth = np.where(finite[game.position], game.worth(np.where(finite, game.values, 0.0)), -math.inf)[act]
     action = game.tables.steps.layout.action[arena.step[act]]
-    return sum_by(action, start[starts[owner]] * game.play.weight[act] * worth, len(rules.model.actions))
+    return sum_by(action, start[game.position[act]] * game.play.weight[act] * worth, len(rules.model.actions))

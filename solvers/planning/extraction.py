@@ -1,17 +1,15 @@
 """Read a controller, nature's policy and a graph of beliefs off the heap of a search without a horizon."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from posg.arrays import Array, distinct, spans
+from posg.arrays import Array, spans
 from posg.policy import ANY, AgentPolicy, NaturePolicy, Table, constant_nature
 from posg.witness import BeliefGraph
-from solvers.dynamic.arena import CHANCES, OPTION
-from solvers.dynamic.extraction import Reader, _rows, _Splits
-from solvers.dynamic.nature import Plays, Routes, controller
-from solvers.dynamic.store import BELIEF, HIGH, LINKS, MIXES, MOVE, PROOF, VECTOR, ZONE
+from solvers.dynamic.extraction import Reader
+from solvers.dynamic.nature import summed_table
+from solvers.dynamic.store import HIGH
 from solvers.planning.nodes import fold
 from solvers.planning.search import Search
 
@@ -36,33 +34,17 @@ class CyclicReader(Reader):
         while not len((found := fold(self.arena, search.work, alphas, starts, caution, waste, rate, limit))[0]):
             caution, waste, limit = caution / 3, 3 * waste + 1e-16, limit if waste < 1 else 2 * limit
         order = found[0].argsort()
-        nodes, number = np.unique(found[1][order], return_inverse=True)
-        return self._controller(nodes, lambda alpha: number[found[0][order].searchsorted(alpha)], sight, alphas, weight)
-
-    def _controller(self, nodes: Array, node_of: Callable[[Array], Array], *first: Array) -> AgentPolicy:
-        arena, heap, move = self.arena, self.heap, self.whole(nodes + MOVE)
-        chances, actions = nodes + VECTOR + self.sizes[arena.moves["zone"][move]], arena.moves["actions"][move]
-        node, at = spans(chances, actions)
-        node, at = node[heap[at] > TINY], at[heap[at] > TINY]
-        moves = Table(node[:, None], self.action(move[node], at - chances[node]), heap[at])
-        node, at = _rows(chances + actions, self.whole(nodes + MIXES), 3)
-        signal = arena.signals[self.whole(at)]
-        used = (heap[at + 2] > TINY) & (heap[chances[node] + signal["act"]] > TINY)
-        node, at, signal = node[used], at[used], signal[used]
-        keys = np.column_stack([node, self.action(move[node], signal["act"]), signal["public"], signal["reading"]])
-        target = node_of(self.whole(at + 1))
-        heads, same = distinct(*keys.T, target)
-        edges = Table(keys[heads], target[heads], np.bincount(same, heap[at + 2], len(heads)))
-        sight, alphas, weight = first
-        return AgentPolicy(
-            self.rules.model, len(nodes), Table(self.first_sights[sight], node_of(alphas), weight), moves, edges
-        )
+        known, (nodes, number) = found[0][order], np.unique(found[1][order], return_inverse=True)
+        start = Table(self.first_sights[sight], number[known.searchsorted(alphas)], weight)
+        moves, (keys, following, weights) = self.rules_of(nodes, 0, TINY)
+        edges = summed_table(list(keys.T), number[known.searchsorted(following)], weights)
+        return AgentPolicy(self.rules.model, len(nodes), start, Table(*moves), edges)
 
     def links_of(self, points: Array) -> tuple[Array, ...]:
         """The points' moves as (point, move, proof), and the proofs' links as (one of those, address)."""
-        point, move, proof = self.proofs(points, self.whole(points + ZONE))
-        owner, at = _rows(proof + PROOF, np.where(proof > 0, self.whole(proof + LINKS), 0), 3)
-        used = (self.heap[at + 2] > TINY) & (self.heap[at + 1] != self.search.tally["one"])
+        point, move, proof = self.proofs(points)
+        owner, at = self.links(proof, TINY)
+        used = self.heap[at + 1] != self.search.tally["one"]
         return point, move, proof, owner[used], at[used]
 
     def closure(self, roots: Array) -> Array:
@@ -77,51 +59,34 @@ class CyclicReader(Reader):
 
     def graph(self, points: Array) -> BeliefGraph:
         """The beliefs of a closed set of points, with nature in node 0. It lacks the links of the start."""
-        arena, heap, signals = self.arena, self.heap, self.arena.signals
-        zone = self.whole(points + ZONE)
-        point, at = spans(points + BELIEF, self.sizes[zone])
-        point, at = point[heap[at] > 0], at[heap[at] > 0]
-        state = arena.members["state"][arena.zones["member"][zone[point]] + at - points[point] - BELIEF]
-        entries, masses = np.column_stack([point, state, 0 * state]), heap[at]
+        arena, heap, (point, state, masses) = self.arena, self.heap, self.beliefs(points)
+        entries = np.column_stack([point, state, 0 * state])
         point, move, proof, owner, at = self.links_of(points)
         owner, at = owner[heap[at] >= 0], at[heap[at] >= 0]  # the checker finds the corners itself
-        signal = signals[self.whole(at)]
-        seen = [self.action(move[owner], signal["act"]), signal["public"], signal["reading"]]
-        links = np.column_stack([point[owner], *seen, points.searchsorted(self.whole(at + 1))])
+        links = np.column_stack([point[owner], self.seen(move[owner], at), points.searchsorted(self.whole(at + 1))])
         owner, act = spans(0 * move, arena.moves["actions"][move] * (proof > 0))
         proved = np.column_stack([point[owner], self.action(move[owner], act)])
         values = heap[points + HIGH] * self.search.unit
-        return BeliefGraph(self.search.informed, entries, masses, values, zone[:0], proved, links, heap[at + 2])
-
-    def start_links(self, beliefs: Array) -> Array:
-        return np.column_stack([np.full((len(beliefs), 2), ANY), self.first_sights, beliefs])
+        return BeliefGraph(self.search.informed, entries, masses, values, points[:0], proved, links, heap[at + 2])
 
     def choosing(self, points: Array) -> NaturePolicy:
         """Node 0 plays as in the robust MDP, and node k + 1 as at point k. Nature follows the links by Bayes's rule."""
         if not self.tables.free.any():
             return constant_nature(self.rules.model, self.rules.base)
-        arena, heap, signals = self.arena, self.heap, self.arena.signals
+        arena, heap = self.arena, self.heap
         point, move, proof, owner, at = self.links_of(points)
         owner, at = owner[heap[at] >= 0], at[heap[at] >= 0]
-        signal, target = self.whole(at), self.whole(at + 1)
-        link, entry = spans(target + BELIEF, self.sizes[signals["zone"][signal]])
-        flow = heap[at + 2][link] * heap[entry]
-        link, entry, flow = link[flow > TINY], entry[flow > TINY], flow[flow > TINY]
-        slot = signals["slot"][signal[link]] + entry - target[link] - BELIEF
         # A move that needs no proof goes on in node 0.
         kept = np.flatnonzero(proof > 0)
-        splits = _Splits(kept.searchsorted(owner[link]), slot, 1 + points.searchsorted(target)[link], flow)
+        splits = self.splits(at, kept.searchsorted(owner), 1 + points.searchsorted(self.whole(at + 1)), TINY)
         played, routes = self.lotteries(points[point[kept]], 1 + point[kept], move[kept], proof[kept], splits, CORNER)
-        node, entry, weight, cells = map(np.concatenate, zip(self.told_plays(), played))
-        plays = Plays(node, arena.entries["step"][entry], weight, self.whole(cells + OPTION), cells + CHANCES, heap)
         corners = np.flatnonzero(np.isin(arena.members["corner"], points))
         corners = corners[np.argsort(-heap[arena.members["corner"][corners] + HIGH])]
         alone = np.zeros(len(self.rules.model.states), int)
         alone[arena.members["state"][corners]] = 1 + points.searchsorted(arena.members["corner"][corners])
         routes = routes._replace(target=np.where(routes.target == CORNER, alone[routes.keys[:, 2]], routes.target))
-        keys = np.column_stack([np.full((len(self.state), 2), ANY), self.state, self.reading])
-        start = Routes(keys, 1 + points.searchsorted(self.roots)[self.zone], np.ones(len(keys)))
-        policy = controller(self.tables, len(points) + 1, plays, Routes(*map(np.concatenate, zip(start, routes))))
+        start = self.start(1 + points.searchsorted(self.roots))
+        policy = self.controller(len(points) + 1, [self.told_plays(), played], [start, routes])
         return _with_defaults(policy, alone, 1 + point[proof == 0], self.action(move[proof == 0], 0 * move[proof == 0]))
 
 

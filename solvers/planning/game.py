@@ -8,16 +8,17 @@ from functools import cached_property
 
 import numpy as np
 
-from posg.arrays import Array, best_by, distinct
+from posg.arrays import Array, best_by, distinct, sum_by
 from posg.errors import InputError
 from posg.witness import Values
-from reductions.steps import Options
 from solvers.budget import Budget
-from solvers.dynamic.nature import Plays, Tables
+from solvers.dynamic.nature import Plays
+from solvers.inner_compiled import LOST
 from solvers.planning import chains, sweeps
 from solvers.planning.arena import Play, Product
 from solvers.planning.sweeps import CHOOSE, IMPROVE, REPAIR, SPREAD, SPREAD_CHOOSING, Mode
 from solvers.planning.values import Rows, iterate, rows_of
+from solvers.tables import Tables
 
 MAX_ROUNDS = 10_000  # of strategy iteration, which only rounding could make cycle
 MAX_REPAIRS = 5_000
@@ -28,14 +29,14 @@ class Game:
     """`values` holds a reward for each position, and `play` both players' choices. Each call starts from the last."""
 
     def __init__(self, product: Product, tables: Tables, budget: Budget | None = None, choose: bool = True) -> None:
-        self.product, self.tables, self.budget = product, tables, budget or Budget(0.0)
+        self.product, self.tables, self.budget = product, tables, budget or Budget()
         self.rules, self.arena, count = product.rules, product.arena, len(product.positions)
         self.play = Play(*(part.copy() for part in product.play))
         self.objective = self.rules.model.objective if self.rules.model.discount == 1 else "discounted"
         self.discount = float(self.rules.model.discount)
         self.values, self.active = np.zeros(count), np.ones(count, bool)  # active: not settled on the graph
         self.every, self.no_toll = np.arange(count), np.zeros(count)
-        self.work = sweeps.scratch_for(self.arena)
+        self.work = sweeps.new_work(self.arena)
         self.together = not self.rules.question.agent_first and len(tables.steps.groups) < len(tables.steps.keys)
         if choose and not product.nature:
             self.sweep(CHOOSE, self.mode(0, 1))
@@ -54,6 +55,21 @@ class Game:
     @property
     def order(self) -> Array:
         return self.components[0]
+
+    @cached_property
+    def position(self) -> Array:
+        """By act."""
+        return np.repeat(self.every, np.diff(self.arena.by_position))
+
+    def after(self, values: Array) -> Array:
+        """By slot: the mean of some finite values over the positions that follow."""
+        arena, count = self.arena, len(self.arena.by_slot) - 1
+        return sum_by(np.repeat(np.arange(count), np.diff(arena.by_slot)), arena.share * values[arena.target], count)
+
+    def worth(self, values: Array) -> Array:
+        """By act: r + discount E values, under nature's present choice."""
+        later = np.add.reduceat(self.play.chance * self.after(values), self.arena.by_act[:-1])
+        return self.play.reward + self.discount * later
 
     def borrow(self, other: "Game") -> None:
         """Start from the values of a similar game: at the same state and node, or else at the same state."""
@@ -82,8 +98,7 @@ class Game:
         order = self.order[(self.active if where is None else where)[self.order]]
         return sweeps.sweep(
             self.arena,
-            self.tables.steps.layout,
-            self.tables.options,
+            self.tables.packed,
             self.play,
             order,
             self.values if values is None else values,
@@ -204,22 +219,21 @@ class Game:
 
     def iterate_values(self, precision: float, limit: int) -> None:
         """Robust value iteration for two free players, until no value moves by more than `precision` of itself."""
-        known = np.append(np.maximum(self.values[self.order], sweeps.LOST), 0.0)
-        self._sweep_rows(self.rows, self.tables.options, known, precision, limit)
-        self.values[self.order] = np.where(known[:-1] == sweeps.LOST, -np.inf, known[:-1])
+        known = np.append(np.maximum(self.values[self.order], LOST), 0.0)
+        self._sweep_rows(1.0, known, precision, limit)
+        self.values[self.order] = np.where(known[:-1] == LOST, -np.inf, known[:-1])
 
-    def _sweep_rows(self, rows: Rows, options: Options, known: Array, precision: float, limit: int) -> None:
-        ends = self.components[1]
+    def _sweep_rows(self, pay: float, known: Array, precision: float, limit: int) -> None:
+        ends, row = self.components[1], self.work.scratch.branches
         while len(ends) > 1:
             self.budget.check()
-            ends = ends[iterate(rows, options, ends, known, precision, limit) :]
+            ends = ends[iterate(self.rows, self.tables.packed, pay, row, ends, known, precision, limit) :]
             limit -= limit // 8 + (limit > 1)  # a component that fills many slices gets fewer sweeps each time
 
     def _can_always_end(self) -> bool:
         """A quick test for the usual case: a few sweeps give every position some probability of ending the run."""
-        known, options = np.append(np.zeros(len(self.values)), 1.0), self.tables.options
-        unpaid = self.rows._replace(fixed=0 * self.rows.fixed), options._replace(reward=0 * options.reward)
-        self._sweep_rows(*unpaid, known, 1 - 1e-9, 20)
+        known = np.append(np.zeros(len(self.values)), 1.0)
+        self._sweep_rows(0.0, known, 1 - 1e-9, 20)
         return bool((known > 0).all())
 
     def prepare(self) -> None:
@@ -253,7 +267,7 @@ class Game:
         play, self.play = self.play, play
         if self.objective == "avoid":
             self.play.weight[:], play = play.weight, self.play
-        acts = np.repeat(finite, np.diff(arena.by_position))
+        acts = finite[self.position]
         option = np.where(acts, play.option, self.spoiling.option)
         chance = np.where(np.repeat(acts, np.diff(arena.by_act)), play.chance, self.spoiling.chance)
         return Plays(0 * option, arena.step, np.ones(len(option)), option, arena.by_act[:-1], chance)
@@ -296,7 +310,7 @@ class Game:
 def _classes(values: Array, margin: float) -> Array:
     """Number the runs of values that are equal but for rounding. A set that can be kept for free lies in one."""
     order = values.argsort()
-    rising = np.maximum(values[order], sweeps.LOST)
+    rising = np.maximum(values[order], LOST)
     classes = np.empty(len(values), int)
     classes[order] = np.r_[0, (np.diff(rising) > margin * (np.abs(rising[1:]) + 1e-3)).cumsum()]
     return classes

@@ -1,17 +1,20 @@
-"""The fast informed bound (Hauskrecht 2000) on the POMDP that nature's choices in the robust MDP leave.
+"""The fast informed bound (Hauskrecht 2000) on a POMDP. If z is the next state itself, it is Q-MDP.
 
 Q(s, a) = r + discount Σ_z max_a' Σ_s' p(s', z | s, a) Q(s', a')
 """
 
+from collections.abc import Iterator
+
 import numpy as np
-from numba import njit
 
 from posg.arrays import Array, distinct, pointers_of
+from reductions.steps import Steps
+from solvers.compiling import outer
 from solvers.planning.game import Game
 from solvers.planning.sweeps import CHOOSE
 
 
-@njit(cache=True)
+@outer
 def _sweep(
     q: Array, reward: Array, by_step: Array, by_signal: Array, first: Array, offered: Array, chance: Array
 ) -> float:
@@ -30,22 +33,30 @@ def _sweep(
     return change
 
 
+def backups(steps: Steps, q: Array, reward: Array, chance: Array, told: bool = False) -> Iterator[float]:
+    """Sweep `q` in place without end, and yield the greatest change. `chance` is by outcome, with the discount."""
+    layout, rules = steps.layout, steps.rules
+    step = np.repeat(np.arange(len(q)), np.diff(layout.by_branch[layout.by_step]))
+    target = np.repeat(layout.target, np.diff(layout.by_branch))
+    live = np.flatnonzero(rules.first_action[target] >= 0)
+    seen = [target[live]] if told else [rules.public[target[live]], layout.reading[live]]
+    heads, signal = distinct(step[live], *seen)
+    order = live[signal.argsort(kind="stable")]
+    pointers = pointers_of(step[live[heads]], len(q)), pointers_of(np.sort(signal), len(heads))
+    outcomes = layout.by_state[target[order]], np.diff(layout.by_state)[target[order]], chance[order]
+    while True:
+        yield _sweep(q, reward, *pointers, *outcomes)
+
+
 def informed_values(game: Game) -> Array:
     """By step, for a solved discounted MDP. Afterwards `game.play` holds one option of nature for each step."""
-    steps, layout, rules = game.tables.steps, game.tables.steps.layout, game.rules
     if game.together:
         game.play.weight[:] += 1e-3
         game.play.option[:] = -1
     game.sweep(CHOOSE, game.mode(0, 1))
-    step = np.repeat(np.arange(len(layout.state)), np.diff(game.arena.by_act))
-    target = np.repeat(layout.target, np.diff(layout.by_branch))
-    live = np.flatnonzero(rules.first_action[target] >= 0)
-    heads, signal = distinct(step[live], rules.public[target[live]], layout.reading[live])
-    order = live[signal.argsort(kind="stable")]
-    pointers = pointers_of(step[live[heads]], len(steps.keys)), pointers_of(np.sort(signal), len(heads))
-    following = layout.by_state[target[order]], np.diff(layout.by_state)[target[order]]
-    q, chance = np.repeat(game.values, np.diff(game.arena.by_position)), game.discount * game.play.chance[order]
+    q = game.values[game.position]
     precision = max(min(1e-9, game.budget.tolerance / 100) * (1 - game.discount), 1e-15) * max(1.0, np.abs(q).max())
-    while _sweep(q, game.play.reward, *pointers, *following, chance) > precision:
+    changes = backups(game.tables.steps, q, game.play.reward, game.discount * game.play.chance)
+    while next(changes) > precision:
         game.budget.check()
     return q

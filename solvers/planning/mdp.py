@@ -4,21 +4,21 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from posg.arrays import Array, distinct, fingerprints, members, sum_by
+from posg.arrays import Array, distinct, fingerprints, members
 from posg.errors import InputError
 from posg.policy import ANY, AgentPolicy, NaturePolicy, Table, constant_nature
 from posg.witness import Guarantee, Threat
-from reductions.program import LinearProgram
+from reductions.program import Assembly
 from solvers import lp
 from solvers.budget import Budget
-from solvers.dynamic.nature import Plays, Tables
+from solvers.dynamic.nature import Plays
 from solvers.planning import natures
 from solvers.planning.arena import Product, product
-from solvers.planning.cells import Cells
 from solvers.planning.evaluation import guarantee, robust_values
 from solvers.planning.game import Game
 from solvers.planning.sweeps import CHOOSE
-from solvers.planning.tables import EndlessRules, tabulate
+from solvers.planning.tables import EndlessRules, cells_of, tables_within, tabulate
+from solvers.tables import Tables
 
 PRECISION = 5e-8  # of the value iteration that suggests a first policy
 TIES = 1000  # rounds of improvement, for greedy choices that tie with a cycle and so never arrive
@@ -86,22 +86,18 @@ def _linear_program(game: Game) -> Iterator[Game]:
     game.sweep(CHOOSE, game.mode(0, 1))
     if game.objective == "avoid":  # the agent's own stalling is decided on the graph
         game.agent_stalls()
-    arena, play, free = game.arena, game.play, game.active
-    position = np.repeat(game.every, np.diff(arena.by_position))
+    arena, play, free, position = game.arena, game.play, game.active, game.position
     slot, link = members(arena.by_slot, np.arange(len(play.chance)))
     act, chance = np.repeat(np.arange(len(position)), np.diff(arena.by_act))[slot], play.chance[slot]
     act, target, chance = act[chance > 0], arena.target[link][chance > 0], chance[chance > 0]
     kept = free[position] & (np.bincount(act, np.isinf(game.values[target]), len(position)) == 0)
     used = kept[act] & free[target]
-    row = (kept.cumsum() - 1)[np.r_[act[used], np.flatnonzero(kept)]]
-    column = (free.cumsum() - 1)[np.r_[target[used], position[kept]]]
-    first, same = distinct(row, column)
-    value = sum_by(same, np.r_[game.discount * chance[used], -np.ones(kept.sum())], len(first))
-    count, rhs = int(free.sum()), -play.reward[kept]
-    if count:
-        unbounded = np.full(count, game.objective != "reach")
-        program = LinearProgram(np.ones(count), unbounded, row[first], column[first], value, rhs, rhs != rhs)
-        game.values[free] = lp.solve(program, game.budget).primal
+    if free.any():
+        assembly, row, column = Assembly(), kept.cumsum() - 1, free.cumsum() - 1
+        v = assembly.columns(int(free.sum()), cost=1.0, free=game.objective != "reach")
+        assembly.add(assembly.rows(int(kept.sum()), rhs=-play.reward[kept]), v[column[position[kept]]], -1.0)
+        assembly.add(row[act[used]], v[column[target[used]]], game.discount * chance[used])
+        game.values[free] = lp.solve(assembly.program(), game.budget).primal
     game.adopt_values()
     _improve(game, TIES)
     yield game
@@ -134,7 +130,7 @@ def worst_natures(game: Game, plays: Plays) -> Iterator[NaturePolicy]:
     uses = np.bincount([block for _, named in tables.steps.groups for block in named], minlength=1)
     sensed = (tables.steps.layout.outcome_variable >= 0).any() and not rules.observable
     if not natures.sees_state(rules) or (uses.max() <= 1 and not sensed):
-        visits = np.repeat(game.visits() + 1e-30, np.diff(game.arena.by_position)) * (game.play.weight + 1e-9)
+        visits = (game.visits() + 1e-30)[game.position] * (game.play.weight + 1e-9)
         weighted = plays._replace(weight=plays.weight * visits[plays.step])
         yield constant_nature(rules.model, natures.mean_point(tables, weighted))
     if natures.sees_state(rules):
@@ -148,7 +144,7 @@ def told_threats(game: Game, plays: Plays) -> Iterator[Threat]:
 
 def told_bound(rules: EndlessRules, budget: Budget) -> Iterator[Threat]:
     """The first ceiling of any POMDP: no policy does better than an agent that sees the state."""
-    game = solved(rules, budget=budget.part(1.0))  # without reports, as its floors are not the POMDP's
+    game = solved(rules, budget=budget.part())  # without reports, as its floors are not the POMDP's
     *_, nature = worst_natures(game, game.conclude())
     yield natures.threat(natures.against(rules, nature, None, budget, guess=game))
 
@@ -157,9 +153,9 @@ def robust_mdp(rules: EndlessRules, budget: Budget, method: str) -> Iterator[Gua
     """Both ends for a model whose observations tell the agent the state."""
     if not rules.observable:
         raise InputError(f"the method {method!r} is for an agent that sees the state; add --fully-observed")
-    cells = Cells(rules)
+    cells = cells_of(rules)
     while True:
-        game = new_game(rules, cells.tables(), budget)
+        game = new_game(rules, tables_within(rules, {}, cells), budget)
         for _ in METHODS[method](game):
             plays = game.conclude()
             policy = state_policy(rules, game.tables, game.play.weight)
@@ -167,5 +163,5 @@ def robust_mdp(rules: EndlessRules, budget: Budget, method: str) -> Iterator[Gua
             yield guarantee(evaluated, cells)
             yield from told_threats(game, plays)
         step, option = np.r_[plays.step[plays.weight > 0], evaluated.arena.step], plays.option[plays.weight > 0]
-        if not cells.refine(game.tables, step, np.r_[option, evaluated.play.option]):
+        if not cells.refine(game.tables.spots, step, np.r_[option, evaluated.play.option]):
             return

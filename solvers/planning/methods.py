@@ -1,10 +1,12 @@
 """The methods without a horizon, and the choice among them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from inspect import signature
 from typing import Any
 
 from posg.errors import InputError, unknown
+from posg.witness import Guarantee, Threat
 from solvers import controllers
 from solvers.budget import Budget
 from solvers.methods import Stage
@@ -28,32 +30,28 @@ def stages(rules: EndlessRules, budget: Budget, method: str, options: dict[str, 
         told = rules.observable and len(rules.scenarios) < 2
         method = "policy-iteration" if told else controllers.default_for(rules) or "hsvi"
         if not (told or options) and method != "hsvi" and len(rules.reachable) <= FEW_STATES:
-            from solvers.planning.beliefs import over_beliefs
+            yield "hsvi", _solver(rules, "hsvi")(rules, budget.part(0.15))  # it also bounds the other end
+    solver = _solver(rules, method)
+    taken = {name for name, own in signature(solver).parameters.items() if own.kind == own.KEYWORD_ONLY}
+    taken -= set(getattr(solver, "keywords", ()))
+    for name in options.keys() - {*taken, "seed"}:  # a seed is no mistake where nothing is drawn
+        raise InputError(f"the method {method!r} has no option {name!r}")
+    if method in controllers.METHODS and method != "memoryless":  # whose bounds are on memoryless policies alone
+        yield "robust-mdp", mdp.told_bound(rules, budget)
+    yield method, solver(rules, budget, **{name: options[name] for name in taken & options.keys()})
 
-            yield "hsvi", over_beliefs(rules, budget.part(0.15), "hsvi")  # it also bounds the other end
+
+def _solver(rules: EndlessRules, method: str) -> Callable[..., Iterator[Guarantee | Threat]]:
+    """It takes the rules and a budget. Its options are the keyword-only parameters that are not set here."""
+    if method in controllers.METHODS:
+        return controllers.METHODS[method]
     if method in BASELINES:
         from solvers.planning.baselines import baseline
 
-        taken = ("basis", "entropy") if method == "dual-mode" else ("basis",)
-        yield method, baseline(rules, budget, method, **_taken(method, options, taken))
-    elif method in mdp.METHODS and (rules.observable or method not in SEARCHES):
-        yield method, mdp.robust_mdp(rules, budget, method, **_taken(method, options, ()))
-    elif method in SEARCHES:
-        from solvers.planning.beliefs import over_beliefs
+        solver = partial(baseline, rule=method)
+        return solver if method == "dual-mode" else partial(solver, entropy=0.0)
+    if method in mdp.METHODS and (rules.observable or method not in SEARCHES):
+        return partial(mdp.robust_mdp, method=method)
+    from solvers.planning.beliefs import over_beliefs
 
-        yield method, over_beliefs(rules, budget, method, **_taken(method, options, ()))
-    else:
-        solver = controllers.METHODS[method]
-        parameters = list(signature(solver).parameters.values())[2:]
-        if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters):
-            options = _taken(method, options, tuple(parameter.name for parameter in parameters))
-        if getattr(solver, "needs_ceiling", True):
-            yield "robust-mdp", mdp.told_bound(rules, budget)
-        yield method, solver(rules, budget, **options)
-
-
-def _taken(method: str, options: dict[str, Any], taken: tuple[str, ...]) -> dict[str, Any]:
-    """The options that a method takes. A seed is no mistake where nothing is drawn."""
-    for name in options.keys() - {*taken, "seed"}:
-        raise InputError(f"the method {method!r} has no option {name!r}")
-    return {name: value for name, value in options.items() if name in taken}
+    return partial(over_beliefs, method=method)

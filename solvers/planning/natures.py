@@ -11,16 +11,16 @@ from posg.numbers import Q
 from posg.policy import ANY, AgentPolicy, NaturePolicy, Table, constant_nature
 from posg.witness import Threat
 from solvers.budget import Budget
-from solvers.dynamic.nature import Plays, Routes, Tables, controller
+from solvers.dynamic.nature import Plays, Routes, controller
 from solvers.planning.arena import MAX_LINKS, product
 from solvers.planning.game import Game
 from solvers.planning.tables import EndlessRules, tabulate
+from solvers.tables import Tables
 
 
 def plays_of(game: Game, visits: Array | None = None) -> Plays:
     """Nature's choice for each act, at the agent's node. With `visits`, weighted by how often the act is played."""
-    arena = game.arena
-    position = np.repeat(game.every, np.diff(arena.by_position))
+    arena, position = game.arena, game.position
     weight = np.ones(len(position)) if visits is None else (visits[position] + 1e-30) * (game.play.weight + 1e-30)
     node = np.maximum(game.product.positions[position, 2], 0)
     return Plays(node, arena.step, weight, game.play.option, arena.by_act[:-1], game.play.chance)

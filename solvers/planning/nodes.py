@@ -3,31 +3,13 @@
 import heapq
 
 import numpy as np
-from numba import njit
 
 from posg.arrays import Array
+from solvers.compiling import allocating, inner, outer
 from solvers.dynamic.arena import CHANCES, Arena
 from solvers.dynamic.replies import reply
-from solvers.dynamic.simplex import inner, outer
 from solvers.dynamic.store import MIXES, MOVE, VECTOR, Work, size_of
-
-
-@inner
-def _follow(arena: Arena, work: Work, alpha: int) -> tuple[int, int, int]:
-    """Set the chances and the values after a node's move. Returns the move, the zone's size and its first mix."""
-    heap, move = work.heap, int(work.heap[alpha + MOVE])
-    here, size = arena.moves[move], size_of(arena.zones, arena.moves[move].zone)
-    origin, mixes = arena.signals[here.signal].slot, alpha + VECTOR + size + here.actions
-    for act in range(here.actions):
-        work.acts[act].chance = heap[alpha + VECTOR + size + act]
-    for slot in range(arena.signals[arena.moves[move + 1].signal].slot - origin):
-        work.after[slot] = 0.0
-    for at in range(mixes, mixes + 3 * int(heap[alpha + MIXES]), 3):
-        signal, vector = arena.signals[int(heap[at])], int(heap[at + 1]) + VECTOR
-        weight = here.discount * work.acts[signal.act].chance * heap[at + 2]
-        for i in range(size_of(arena.zones, signal.zone)):
-            work.after[signal.slot - origin + i] += weight * heap[vector + i]
-    return move, size, mixes
+from solvers.dynamic.updates import follow
 
 
 @outer
@@ -35,17 +17,21 @@ def raise_vectors(arena: Arena, work: Work, alphas: Array) -> float:
     """One robust backup of each node's vector, in place. Returns the greatest rise."""
     rise = 0.0
     for alpha in alphas:
-        move, size, _ = _follow(arena, work, alpha)
-        for i in range(size):
+        follow(arena, work, alpha)
+        move = int(work.heap[alpha + MOVE])
+        for i in range(size_of(arena.zones, arena.moves[move].zone)):
             value = reply(arena, work, move, i, work.pool)
             rise, work.heap[alpha + VECTOR + i] = max(rise, value - work.heap[alpha + VECTOR + i]), value
     return rise
 
 
 @inner
-def _outflow(arena: Arena, work: Work, alpha: int, visits: Array, spill: float) -> tuple[int, int]:
-    """The flow after a node under nature's worst reply, with a little everywhere in case it replies otherwise."""
-    move, size, mixes = _follow(arena, work, alpha)
+def _outflow(arena: Arena, work: Work, alpha: int, visits: Array, spill: float) -> int:
+    """The flow after a node under nature's worst reply, with a little everywhere in case it replies otherwise.
+
+    Returns where the node's mixes begin.
+    """
+    move, size, mixes = int(work.heap[alpha + MOVE]), len(visits), follow(arena, work, alpha)
     here, mass = arena.moves[move], 0.0
     width = arena.signals[arena.moves[move + 1].signal].slot - arena.signals[here.signal].slot
     for i in range(size):
@@ -60,10 +46,10 @@ def _outflow(arena: Arena, work: Work, alpha: int, visits: Array, spill: float) 
                 if arena.slots[cell] >= 0:
                     chance = max(work.pool[cell - arena.entries[first].cell], 0.0)
                     work.flow[arena.slots[cell]] += (1 - spill) * visits[i] * chance
-    return move, mixes
+    return mixes
 
 
-@njit(cache=True)
+@allocating
 def fold(
     arena: Arena, work: Work, roots: Array, starts: Array, caution: float, waste: float, rate: float, limit: int
 ) -> tuple[Array, Array]:
@@ -103,7 +89,7 @@ def fold(
         limit -= len(kept[here.zone]) * len(visits) // 200  # the search for a stand-in takes time too
         if limit < 0:
             return roots[:0], roots[:0]
-        mixes = _outflow(arena, work, alpha, visits, 0.02 if here.free else 1e-6)[1]
+        mixes = _outflow(arena, work, alpha, visits, 0.02 if here.free else 1e-6)
         for at in range(mixes, mixes + 3 * int(heap[alpha + MIXES]), 3):
             signal, target = arena.signals[int(heap[at])], int(heap[at + 1])
             first, size = signal.slot - arena.signals[here.signal].slot, size_of(zones, signal.zone)

@@ -48,4 +48,4 @@ class RobustFilter(Filter):
             move = self.greedy(zone, belief)
             return move, self.worst_flow(move, belief)
 
-        return self.unrolled(decide, Budget(0.0))
+        return self.unrolled(decide, Budget())

@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from posg.arrays import Array
-from solvers.dynamic.arena import Arena, record
-from solvers.dynamic.backups import EPSILON, back_up_above, back_up_below
+from solvers.compiling import inner, outer, pasted
+from solvers.dynamic.arena import Arena
+from solvers.dynamic.backup_lp import EPSILON
+from solvers.dynamic.backups import FREE, HELD, NOT_ABOVE, back_up
 from solvers.dynamic.replies import cell_of
-from solvers.dynamic.simplex import Tableau, inlined, inner, outer
+from solvers.dynamic.simplex import Tableau
 from solvers.dynamic.store import (
     ALPHA,
     BELIEF,
@@ -28,12 +30,16 @@ from solvers.dynamic.store import (
     ZONE,
     Work,
     allocate,
+    belief_of,
+    best_act,
     best_alpha,
     forget,
     new_point,
     size_of,
+    slots_of,
 )
-from solvers.dynamic.updates import best_move, keep_alpha, keep_proof
+from solvers.dynamic.updates import best_move, keep_alpha, keep_proof, update_high
+from solvers.tables import record
 
 # What to do with each point of the queue. EXPAND and TRIAL append to it.
 ADD, REPLY, KEEP, REFRESH, LOWER, IMPROVE, EXPAND, TRIAL = range(8)
@@ -49,16 +55,6 @@ class Book(NamedTuple):
     queue: Array
     owed: Array  # by member: the flow that goes to its corner
     belief: Array  # for ADD and REPLY
-
-
-@inner
-def _below(arena: Arena, work: Work, lp: Tableau, move: int, belief: Array) -> float:
-    return back_up_below(arena, work, lp, move, belief)
-
-
-@inner
-def _above(arena: Arena, work: Work, lp: Tableau, move: int, belief: Array, joint: bool) -> float:
-    return back_up_above(arena, work, lp, move, belief, joint)
 
 
 @inner
@@ -92,23 +88,17 @@ def _link_corners(arena: Arena, work: Work, book: Book, move: int, act: int) -> 
 @inner
 def _prove(arena: Arena, work: Work, book: Book, point: int, move: int) -> int:
     """Keep the last backup of the upper bound if it is better. Returns the best move now, counted within the zone."""
-    heap, here, high = work.heap, arena.moves[move], -np.inf
+    heap, here = work.heap, arena.moves[move]
     zone, size = arena.zones[here.zone], size_of(arena.zones, here.zone)
     bounds, moves = point + BELIEF + size, arena.zones[here.zone + 1].move - zone.move
     old = int(heap[bounds + moves + move - zone.move])
-    for act in range(here.actions):
-        high = max(high, work.acts[act].value)
+    high = work.acts[best_act(work.acts, here.actions)].value
     if high < heap[bounds + move - zone.move] + (-EPSILON if old else EPSILON):
         book.tally[0].proofs += 0 if old else _width(arena, move, heap[point + BELIEF : bounds])
         _make_linear(arena, work, book, move)
         heap[bounds + move - zone.move] = high
         heap[bounds + moves + move - zone.move] = keep_proof(arena, work, move, old)
-    best = best_move(arena.zones, heap, point)
-    heap[point + HIGH] = heap[bounds + best]
-    for member in arena.members[zone.member : zone.member + size]:
-        if member.corner == point:
-            member.top = heap[point + HIGH]
-    return best
+    return update_high(arena, heap, point)
 
 
 @inner
@@ -140,53 +130,47 @@ def _width(arena: Arena, move: int, belief: Array) -> int:
     return 4 * cells if here.free else 2 * min(cells, slots)
 
 
-@inlined
+@pasted
 def _improve(arena: Arena, work: Work, lp: Tableau, book: Book, point: int, above: bool) -> None:
     """Back up the lower bound for every move that could raise it, and the upper one until the best move stays so."""
     heap, zone = work.heap, int(work.heap[point + ZONE])
     size, first = size_of(arena.zones, zone), arena.zones[zone].move
-    belief, bounds = heap[point + BELIEF : point + BELIEF + size], point + BELIEF + size
+    belief, bounds = belief_of(arena.zones, heap, point), point + BELIEF + size
     alpha, low = best_alpha(arena, work, zone, belief)
     moves, best, most = arena.zones[zone + 1].move - first, -1, low + 10 * EPSILON
     for k in range(moves):
         if heap[bounds + k] > most:
-            value = _below(arena, work, lp, first + k, belief)
+            value = back_up(arena, work, lp, first + k, belief, np.inf, NOT_ABOVE)[0]
             if value > most:
                 best, most = k, value
     if best >= 0:
-        _below(arena, work, lp, first + best, belief)
-        keep_alpha(arena, work, first + best)
+        back_up(arena, work, lp, first + best, belief, -np.inf, NOT_ABOVE)
         book.tally[0].nodes += cell_of(arena.moves, arena.entries, first + best, size)
         alpha, low = best_alpha(arena, work, zone, belief)
     k, done = best_move(arena.zones, heap, point), 0
     for _ in range(2 * moves if above and heap[point + HIGH] > low + EPSILON else 0):
-        _below(arena, work, lp, first + k, belief)
-        _above(arena, work, lp, first + k, belief, moves > 0)
+        back_up(arena, work, lp, first + k, belief, np.inf, FREE)
         last, done, k = k, done | 1 << k % 63, _prove(arena, work, book, point, first + k)
         if k == last or (moves < 64 and done >> k & 1):
             break
     heap[point + LOW], heap[point + ALPHA] = low, alpha
 
 
-@inlined
+@pasted
 def _look_ahead(arena: Arena, work: Work, lp: Tableau, point: int) -> tuple[int, int]:
     """The best move and action by the upper bound, against the reply of nature that is worst by the lower one."""
     zone = int(work.heap[point + ZONE])
-    belief = work.heap[point + BELIEF : point + BELIEF + size_of(arena.zones, zone)]
-    move, act = arena.zones[zone].move + best_move(arena.zones, work.heap, point), 0
-    _below(arena, work, lp, move, belief)
-    _above(arena, work, lp, move, belief, zone < 0)
-    for other in range(arena.moves[move].actions):
-        if work.acts[other].value > work.acts[act].value:
-            act = other
-    return move, act
+    belief = belief_of(arena.zones, work.heap, point)
+    move = arena.zones[zone].move + best_move(arena.zones, work.heap, point)
+    back_up(arena, work, lp, move, belief, np.inf, HELD)
+    return move, best_act(work.acts, arena.moves[move].actions)
 
 
 @inner
 def _gaps(arena: Arena, work: Work, move: int, z: int) -> tuple[Array, float, float, float]:
     """A signal's flow, its mass, its gap, and the part of that gap which the points that bound it do not have."""
     heap, signals = work.heap, arena.signals[arena.moves[move].signal :]
-    first, end = signals[z].slot - signals[0].slot, signals[z + 1].slot - signals[0].slot
+    first, end = slots_of(signals, z)
     flow, members, mass = work.flow[first:end], arena.members[arena.zones[signals[z].zone].member :], 0.0
     for i in range(len(flow)):
         mass += flow[i]
@@ -214,7 +198,7 @@ def _expand(arena: Arena, work: Work, book: Book, point: int, move: int, act: in
             if error * weight > tally.threshold:
                 for link in work.links[:own]:
                     link.weight *= link.signal != z
-                for slot in range(signals[z].slot - signals[0].slot, signals[z + 1].slot - signals[0].slot):
+                for slot in range(*slots_of(signals, z)):
                     work.slots[slot].rest = 0.0
                 link = work.links[counts.links]
                 link.signal, link.item, link.weight = z, _add(arena, work, book, signals[z].zone, flow), mass
@@ -274,7 +258,7 @@ def run(arena: Arena, work: Work, lp: Tableau, book: Book, task: int) -> float:
     if task == ADD:
         return _add(arena, work, book, zone, book.belief[: size_of(arena.zones, zone)])
     if task in (REPLY, KEEP):
-        value = _below(arena, work, lp, tally.move, book.belief[: size_of(arena.zones, zone)])
+        value = back_up(arena, work, lp, tally.move, book.belief[: size_of(arena.zones, zone)], np.inf, NOT_ABOVE)[0]
         return keep_alpha(arena, work, tally.move) if task == KEEP else value
     while tally.head < tally.tail and counts.effort < EFFORT and 2 * counts.used < len(heap):
         if 2 * max(tally.points, tally.tail) > len(book.points):
@@ -282,8 +266,7 @@ def run(arena: Arena, work: Work, lp: Tableau, book: Book, task: int) -> float:
         point = book.queue[tally.head]
         tally.head += 1
         if task == REFRESH:
-            zone = int(heap[point + ZONE])
-            belief = heap[point + BELIEF : point + BELIEF + size_of(arena.zones, zone)]
+            zone, belief = int(heap[point + ZONE]), belief_of(arena.zones, heap, point)
             heap[point + ALPHA], heap[point + LOW] = best_alpha(arena, work, zone, belief)
             continue
         heap[point + STAMP] = counts.clock
@@ -313,17 +296,11 @@ def settle(arena: Arena, work: Work, points: Array) -> float:
             for act in range(here.actions):
                 work.acts[act].value = 0.0
             for at in range(proof + PROOF, proof + PROOF + 3 * int(heap[proof + LINKS]), 3):
-                act = (
-                    0
-                    if here.actions == 1
-                    else arena.signals[int(heap[at])].act
-                    if heap[at] >= 0
-                    else -1 - int(heap[at])
-                )
+                signal, act = int(heap[at]), 0
+                if here.actions > 1:
+                    act = arena.signals[signal].act if signal >= 0 else -1 - signal
                 work.acts[act].value += heap[at + 2] * heap[int(heap[at + 1]) + HIGH]
-            value = -np.inf
-            for act in range(here.actions):
-                value = max(value, here.discount * work.acts[act].value)
+            value = here.discount * work.acts[best_act(work.acts, here.actions)].value
             heap[bounds + k] = min(heap[bounds + k], value)
             last, k = k, best_move(zones, heap, point)
         fall, heap[point + HIGH] = max(fall, heap[point + HIGH] - heap[bounds + k]), heap[bounds + k]

@@ -8,19 +8,16 @@ with the weights w of each first observation summing to 1. Under nature first al
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from posg.arrays import Array, best_by, members, sum_by
-from posg.model import Labelling, Model, Row
 from posg.numbers import Q
 from posg.policy import ANY
-from posg.polynomial import Polynomial
-from posg.uncertainty import UncertaintySet
 from posg.witness import Threat
-from reductions.program import LinearProgram
+from reductions.prior import stacked
+from reductions.program import Assembly
 from solvers import lp
 from solvers.budget import Budget
 from solvers.dynamic.store import HIGH
@@ -29,6 +26,7 @@ from solvers.planning.natures import committing
 from solvers.planning.problems import Problem, cautious
 from solvers.planning.search import Search
 from solvers.planning.tables import EndlessRules, steps_of
+from solvers.planning.zones import states_of
 
 
 def scenario_points(rules: EndlessRules) -> list[list[Q]]:
@@ -39,45 +37,6 @@ def scenario_points(rules: EndlessRules) -> list[list[Q]]:
     ):
         return []
     return [[box[v][0] if v in box else low for v, (low, _) in enumerate(bounds)] for box in rules.scenarios]
-
-
-def stacked(model: Model, points: list[list[Q]]) -> Model:
-    """A copy of the model for each point, side by side: state s of copy k is k × states + s."""
-    size, copies, known = len(model.states), range(len(points)), dict[tuple[int, int], Polynomial]()
-
-    def at(polynomial: Polynomial, k: int) -> Polynomial:
-        key = id(polynomial), 0 if polynomial.is_constant else k
-        if key not in known:
-            known[key] = Polynomial.constant(polynomial(points[k]))
-        return known[key]
-
-    def entries(table: dict[int, Polynomial], k: int, shift: int) -> dict[int, Polynomial]:
-        return {shift + t: at(p, k) for t, p in table.items()}
-
-    def rows(by_state: tuple[dict[int, Row], ...], step: int) -> tuple[dict[int, Row], ...]:
-        return tuple(
-            {a: Row(entries(row.entries, k, k * step)) for a, row in own.items()} for k in copies for own in by_state
-        )
-
-    return replace(
-        model,
-        states=tuple(f"{name} ({k + 1})" for k in copies for name in model.states),
-        initial={k * size + s: p / len(points) for k in copies for s, p in model.initial.items()},
-        terminal=frozenset(k * size + s for k in copies for s in model.terminal),
-        goal=frozenset(k * size + s for k in copies for s in model.goal),
-        uncertainty=UncertaintySet((), (), 0, (), (), ()),
-        transitions=rows(model.transitions, size),
-        sensors=rows(model.sensors, 0),
-        rewards=tuple(
-            {a: entries(r, k, k * size) if isinstance(r, dict) else at(r, k) for a, r in own.items()}
-            for k in copies
-            for own in model.rewards
-        ),
-        agent=Labelling(model.agent.names, model.agent.of * len(points)),
-        public=Labelling(model.public.names, model.public.of * len(points)),
-        nature=None,
-        sticks=None,
-    )
 
 
 class Opening(NamedTuple):
@@ -96,7 +55,7 @@ class PriorSearch(Search):
         super().__init__(rules, budget)
         arena, self.copies, self.size = self.arena, copies, len(rules.model.states) // copies
         self.sight, self.move = members(arena.zones["move"], self.first_zones)
-        self.action = arena.steps["action"][arena.entries["step"][arena.moves["entry"][self.move]]]
+        self.action = arena.packed.steps["action"][arena.entries["step"][arena.moves["entry"][self.move]]]
         self.group = self.action * rules.question.agent_first
         self.openings: list[Opening] = []
         self.nodes: list[tuple[int, int, Array]] = []  # (first move, alpha vector, its worth in each scenario)
@@ -104,7 +63,7 @@ class PriorSearch(Search):
         self._mix()
 
     def _belief(self, first: int, priors: Array) -> Array:
-        scenario = self.states(self.first_zones[self.sight[first]]) // self.size
+        scenario = states_of(self.arena, self.first_zones[self.sight[first]]) // self.size
         return self.starts[self.sight[first]] * self.copies * priors[self.group[first], scenario]
 
     def _open(self, priors: Array) -> None:
@@ -140,21 +99,19 @@ class PriorSearch(Search):
                 self.keep(move, self._belief(first, self.openings[-1].priors)),
             )
             worth = self.vectors(np.array([alpha]), zone)[0] * self.starts[self.sight[first]] * self.copies
-            worth = np.bincount(self.states(zone) // self.size, worth, self.copies)
+            worth = np.bincount(states_of(self.arena, zone) // self.size, worth, self.copies)
             self.nodes = [old for old in self.nodes if old[0] != first or (old[2] > worth).any()] + [
                 (first, alpha, worth)
             ]
         moves, alphas, worth = map(np.array, zip(*self.nodes))
-        groups, count = len(self.openings[-1].priors), len(moves)
-        bounded = np.arange(groups * self.copies)
-        row = np.r_[bounded, bounded.reshape(groups, -1)[self.group[moves]].ravel(), len(bounded) + self.sight[moves]]
-        column = np.r_[
-            bounded // self.copies, groups + np.repeat(np.arange(count), self.copies), groups + np.arange(count)
-        ]
-        value = np.r_[np.ones(len(bounded)), -worth.ravel(), np.ones(count)]
-        free, equal = np.arange(groups + count) < groups, np.arange(len(bounded) + len(self.starts)) >= len(bounded)
-        solution = lp.solve(LinearProgram(-1.0 * free, free, row, column, value, 1.0 * equal, equal), Budget(0.0))
-        weight, priors = solution.primal[groups:], np.maximum(-solution.dual[: len(bounded)], 0).reshape(groups, -1)
+        groups, assembly = len(self.openings[-1].priors), Assembly()
+        t, w = assembly.columns(groups, cost=-1.0, free=True), assembly.columns(len(moves))
+        below = assembly.rows(groups * self.copies).reshape(groups, -1)
+        assembly.add(below, t[:, None], 1.0)
+        assembly.add(below[self.group[moves]], w[:, None], -worth)
+        assembly.add(assembly.rows(len(self.starts), rhs=1.0, equal=True)[self.sight[moves]], w, 1.0)
+        solution = lp.solve(assembly.program(), Budget())
+        weight, priors = solution.primal[w], np.maximum(-solution.dual[below], 0)
         self.mixture = self.sight[moves[weight > 1e-12]], alphas[weight > 1e-12], weight[weight > 1e-12]
         priors *= priors > 1e-12
         self.lower, self.priors = -solution.objective, priors / priors.sum(axis=1, keepdims=True)
@@ -225,7 +182,7 @@ class ScenarioProblem(Problem):
             masses=np.r_[graph.masses, chance / chances[sight]],
             values=np.r_[graph.values, values * search.unit],
             proved=np.r_[graph.proved, np.column_stack([roots[search.sight], search.action])],
-            links=np.r_[graph.links, np.column_stack(links), reader.start_links(roots)],
+            links=np.r_[graph.links, np.column_stack(links), reader.start_links(roots, ANY)],
             shares=np.r_[graph.shares, opening.mass * scale[first], chances],
         )
         reachable = np.array(search.rules.reachable)

@@ -45,7 +45,7 @@ class Problem:
         search, reader = self.search, CyclicReader(self.search)
         points = reader.closure(search.roots)
         graph = reader.graph(points)
-        links = np.r_[graph.links, reader.start_links(points.searchsorted(search.roots))]
+        links = np.r_[graph.links, reader.start_links(points.searchsorted(search.roots), ANY)]
         graph = graph._replace(links=links, shares=np.r_[graph.shares, search.chances])
         nature = constant_nature(self.rules.model, self.point) if self.point else reader.choosing(points)
         if nature.nodes:

@@ -4,17 +4,30 @@ from collections.abc import Callable
 
 import numpy as np
 
-from posg.arrays import Array, members, spans, sum_by
+from posg.arrays import Array, members, spans
 from solvers.budget import Budget
 from solvers.dynamic.arena import CHANCES, OPTION, REWARD, Arena
-from solvers.dynamic.merged import first_pairs
 from solvers.dynamic.simplex import new_tableau
-from solvers.dynamic.store import ALPHA, BELIEF, HIGH, LOW, MIXES, MOVE, NEXT, STAMP, VECTOR, WEIGHT, Work, new_work
+from solvers.dynamic.store import (
+    ALPHA,
+    BELIEF,
+    HIGH,
+    LOW,
+    MIXES,
+    MOVE,
+    NEXT,
+    STAMP,
+    VECTOR,
+    WEIGHT,
+    Work,
+    new_work,
+    with_room,
+)
 from solvers.planning import mdp, nodes, points
 from solvers.planning.informed import informed_values
 from solvers.planning.points import ADD, EXPAND, IMPROVE, KEEP, LOWER, REFRESH, REPLY, TALLY, TRIAL, VISITED, Book
 from solvers.planning.tables import EndlessRules, tabulate
-from solvers.planning.zones import cyclic_arena
+from solvers.planning.zones import cyclic_arena, first_beliefs
 
 MAX_HEAP = 120_000_000  # numbers
 MAX_CORNERS = 4_000_000  # numbers in the points that hold one state; the largest zones go without
@@ -43,10 +56,7 @@ class Backups:
         return self.book.points[: self.tally["points"]]
 
     def reserve(self, size: int) -> None:
-        heap, used, book = self.heap, self.counts["used"], self.book
-        if 2 * (used + size) >= len(heap):
-            self.work = self.work._replace(heap=np.empty(4 * (used + size)))
-            self.heap[:used] = heap[:used]
+        self.work, book = with_room(self.work, size), self.book
         if 2 * max(self.tally["points"], self.tally["tail"]) > len(book.points):
             more = np.zeros(3 * len(book.points), int)
             self.book = book._replace(points=np.r_[book.points, more], queue=np.r_[book.queue, more])
@@ -118,27 +128,19 @@ class Search(Backups):
         self.rules, self.tables, self.discount = rules, tabulate(rules), float(rules.model.discount)
         arena, self.unit, self.first_zones = cyclic_arena(self.tables, budget)
         super().__init__(arena, new_work(arena), budget)
-        self.told = mdp.solved(rules, budget=budget.part(1.0))
+        self.told = mdp.solved(rules, budget=budget.part())
         self.informed = informed_values(self.told)
         self._start_above()
         self._start_below()
         self.counts["clock"], self.tally["one"] = 1, self.allocate(BELIEF)
         self.heap[self.tally["one"] + HIGH] = 1.0
         self._add_corners()
-        sight, state, chance = first_pairs(rules)
-        self.chances = sum_by(sight, chance, sight[-1] + 1)
-        self.starts = [self.spread(z, state[sight == k], chance[sight == k]) for k, z in enumerate(self.first_zones)]
+        self.starts = first_beliefs(rules, arena, self.first_zones)
+        self.chances = np.array([start.sum() for start in self.starts])
         self.roots = np.array([self.add(*pair) for pair in zip(self.first_zones, self.starts)])
         self.hidden = self.arena.members["corner"].copy()  # points that bound no other belief through a link
         self.rounds = [0]  # the clock at the start of each
         self.fineness, self.idle = 4.0, 0  # the gap at the start, over the error that earns a belief its own point
-
-    def states(self, zone: int) -> Array:
-        return self.arena.members["state"][self.arena.zones["member"][zone] : self.arena.zones["member"][zone + 1]]
-
-    def spread(self, zone: int, state: Array, mass: Array) -> Array:
-        """A belief as a vector of the zone."""
-        return np.bincount(self.states(zone).searchsorted(state), mass, self.sizes[zone])
 
     def _start_above(self) -> None:
         """Nature plays as in the robust MDP, and the agent is bounded by the fast informed bound."""
@@ -173,9 +175,9 @@ class Search(Backups):
         at = (alphas + lengths - 3 * mixes)[move] + 3 * k
         following = zones["move"][signals["zone"]] + rank[move] % np.diff(zones["move"])[signals["zone"]]
         heap[at], heap[at + 1], heap[at + 2] = np.arange(len(signals)), alphas[following], 1.0
-        time = self.budget.part(0.1)  # the vectors are bounds after any number of backups
+        part = self.budget.part(0.1)  # the vectors are bounds after any number of backups
         while nodes.raise_vectors(self.arena, self.work, alphas[::-1].copy()) > 1e-4 * (1 - self.discount):
-            if time.expired:
+            if part.expired:
                 break
 
     def _add_corners(self) -> None:

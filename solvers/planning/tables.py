@@ -1,7 +1,6 @@
 """A model's steps as arrays, for runs of any length."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -15,7 +14,10 @@ from posg.polynomial import NIL, Polynomial
 from posg.uncertainty import Box
 from reductions.rules import Rules
 from reductions.steps import Steps
-from solvers.dynamic.nature import Tables, tables_of
+from solvers.cells import Cells
+from solvers.tables import Tables
+
+MAX_CELLS = 200  # into which U is cut for one state
 
 
 class EndlessRules(Rules):
@@ -137,20 +139,20 @@ def steps_of(rules: EndlessRules) -> SharedSteps:
 @lru_cache(maxsize=2)
 def tabulate(rules: EndlessRules) -> Tables:
     """Nature's options in every step that can be reached."""
-    return narrowed(rules, {}, {})
-
-
-def narrowed(rules: EndlessRules, box: Box, cells: Mapping[int, Sequence[Box]]) -> Tables:
-    """Nature's options within `box`, with some states' steps cut into `cells`."""
     steps = steps_of(rules)
-    options, spots = steps.options(box, cells)
-    return tables_of(steps, options, spots)
+    return Tables(steps, *steps.options())
+
+
+def cells_of(rules: EndlessRules) -> Cells:
+    return Cells(steps_of(rules), MAX_CELLS)
+
+
+def tables_within(rules: EndlessRules, box: Box, cells: Cells | None = None) -> Tables:
+    """Nature's options within `box`, with some states' steps cut into `cells`."""
+    steps, boxes = steps_of(rules), cells.boxes if cells else {}
+    return Tables(steps, *steps.options(box, boxes)) if box or boxes else tabulate(rules)
 
 
 def pinned(model: Model, point: Sequence[Q]) -> Model:
     """The model with U narrowed to one of its points."""
-    uncertainty = model.uncertainty
-    blocks = [
-        replace(b, scenarios=(tuple(point[v] for v in b.variables),)) if b.scenarios else b for b in uncertainty.blocks
-    ]
-    return replace(model, uncertainty=replace(uncertainty, bounds=tuple((x, x) for x in point), blocks=tuple(blocks)))
+    return model.narrowed({v: (x, x) for v, x in enumerate(point)})

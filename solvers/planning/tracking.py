@@ -7,12 +7,13 @@ from itertools import count
 
 import numpy as np
 
-from posg.arrays import Array, distinct, members
+from posg.arrays import Array, members
 from posg.policy import AgentPolicy, Table
 from solvers.budget import Budget
 from solvers.dynamic.arena import CHANCES, Arena
-from solvers.dynamic.merged import first_pairs
+from solvers.dynamic.merged import first_sights
 from solvers.planning.tables import SharedSteps
+from solvers.planning.zones import first_beliefs, states_of
 
 MAX_CELLS = 1_500_000  # of the controller's product with the model
 MAX_NODES = 5_000
@@ -26,16 +27,10 @@ class Filter:
     def __init__(self, steps: SharedSteps, arena: Arena, first_zones: Array) -> None:
         self.steps, self.arena, self.first_zones, self.rules = steps, arena, first_zones, steps.rules
         self.sizes, self.cells = np.diff(arena.zones["member"]), cache(self._cells)
-        sight, state, chance = first_pairs(self.rules)
-        first = state[distinct(sight)[0]]
-        self.first_sights = np.column_stack([self.rules.public[first], np.array(steps.model.agent.of)[first]])
-        self.starts = [
-            np.bincount(self.states(z).searchsorted(state[sight == k]), chance[sight == k], self.sizes[z])
-            for k, z in enumerate(first_zones)
-        ]
+        self.first_sights, self.starts = first_sights(self.rules), first_beliefs(self.rules, arena, first_zones)
 
     def states(self, zone: int) -> Array:
-        return self.arena.members["state"][slice(*self.arena.zones["member"][zone : zone + 2])]
+        return states_of(self.arena, zone)
 
     def moves(self, zone: int) -> range:
         return range(*self.arena.zones["move"][zone : zone + 2])

@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from posg.arrays import Array
 from reductions.steps import Layout, Options
-from solvers.planning.sweeps import LOST, fill
+from solvers.compiling import allocating, outer
+from solvers.inner_compiled import LOST, fill
+from solvers.tables import Packed
 
 SLICE = 50_000_000  # entries in one call, after which the caller can look at the clock
 
@@ -19,12 +20,12 @@ class Rows(NamedTuple):
     by_step: Array  # pointers to options
     by_option: Array  # pointers to entries
     fixed: Array
-    loose: Array  # where an interval row's bounds and rewards begin; else -1, and T and the rewards are folded in
+    loose: Array  # the option's own number if T is an interval row; else -1, and T and the rewards are folded in
     column: Array  # the last one is that of the terminal states
     factor: Array
 
 
-@njit(cache=True)
+@allocating
 def rows_of(layout: Layout, options: Options, states: Array, order: Array, discount: float) -> Rows:
     n, count = len(order), len(options.fixed)
     place = np.full(len(layout.by_state), n)
@@ -70,12 +71,16 @@ def rows_of(layout: Layout, options: Options, states: Array, order: Array, disco
     return Rows(by_position, by_step, by_option, fixed, loose, column, factor)
 
 
-@njit(cache=True)
-def iterate(rows: Rows, options: Options, ends: Array, values: Array, precision: float, limit: int) -> int:
-    """Sweep each component up to `limit` times. Returns how many are done, which is fewer if the slice is used up."""
+@outer
+def iterate(
+    rows: Rows, packed: Packed, pay: float, row: Array, ends: Array, values: Array, precision: float, limit: int
+) -> int:
+    """Sweep each component up to `limit` times. Returns how many are done, which is fewer if the slice is used up.
+
+    `pay` is the factor of rewards, and `row` has room for the entries of one row.
+    """
     by_position, by_step, by_option, fixed, loose, column, factor = rows
-    width, work = np.diff(by_option).max() + 1, 0
-    cost, moved, order = np.empty(width), np.empty(width), np.empty(width, np.int64)
+    work = 0
     for c in range(len(ends) - 1):
         for _ in range(limit):
             moving = False
@@ -85,18 +90,17 @@ def iterate(rows: Rows, options: Options, ends: Array, values: Array, precision:
                 best = LOST
                 for step in range(by_position[x], by_position[x + 1]):
                     worst = np.inf
-                    for row in range(by_step[step], by_step[step + 1]):
-                        total = fixed[row]
-                        if loose[row] < 0:
-                            for entry in range(by_option[row], by_option[row + 1]):
+                    for k in range(by_step[step], by_step[step + 1]):
+                        total = pay * fixed[k]
+                        if loose[k] < 0:
+                            for entry in range(by_option[k], by_option[k + 1]):
                                 total += factor[entry] * values[column[entry]]
                         else:
-                            own, n = options.first_branch[loose[row]], np.int64(by_option[row + 1] - by_option[row])
-                            for b in range(n):
-                                entry = by_option[row] + b
-                                cost[b] = options.reward[own + b] + factor[entry] * values[column[entry]]
-                            low, high = options.branch_low, options.branch_high
-                            total += fill(cost, moved, 0, n, low, high, own, options.total[loose[row]], order)
+                            option = packed.options[loose[k]]
+                            for b in range(option.branches):
+                                entry, reward = by_option[k] + b, packed.branches[option.branch + b].reward
+                                row[b].cost = pay * reward + factor[entry] * values[column[entry]]
+                            total += fill(row, 0, option.branches, packed.branches, option.branch, option.total)
                         worst = min(worst, total)
                     best = max(best, worst)
                 if abs(best) < 1e90:

@@ -10,11 +10,12 @@ import numpy as np
 
 from posg.arrays import Array, distinct, members, pointers_of
 from posg.errors import TooLargeError
+from reductions.rules import Rules
 from solvers.budget import Budget
 from solvers.dynamic.arena import MAX_CELLS, Arena, assemble, level_of
 from solvers.dynamic.merged import first_pairs
-from solvers.dynamic.nature import Tables
 from solvers.planning.tables import SharedSteps
+from solvers.tables import Tables
 
 
 class _Zones:
@@ -77,6 +78,17 @@ def _sets(group: Array, state: Array) -> list[set[int]]:
     first = distinct(group, state)[0]
     listed, ends = state[first].tolist(), pointers_of(group[first], int(group.max(initial=-1)) + 1).tolist()
     return [set(listed[begin:end]) for begin, end in pairwise(ends)]
+
+
+def states_of(arena: Arena, zone: int) -> Array:
+    return arena.members["state"][slice(*arena.zones["member"][zone : zone + 2])]
+
+
+def first_beliefs(rules: Rules, arena: Arena, first_zones: Array) -> list[Array]:
+    """For each first observation, the probabilities of starting in the members of its zone."""
+    sight, state, chance = first_pairs(rules)
+    zones = enumerate(states_of(arena, zone) for zone in first_zones)
+    return [np.bincount(own.searchsorted(state[sight == k]), chance[sight == k], len(own)) for k, own in zones]
 
 
 def cyclic_arena(tables: Tables, budget: Budget) -> tuple[Arena, float, Array]:

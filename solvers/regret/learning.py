@@ -6,7 +6,6 @@ wakes those that have become good. The bounds are always best replies in the who
 """
 
 import math
-import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -48,7 +47,7 @@ class Learner:
 
     def round(self) -> None:
         self.rounds += 1
-        now, began = float(self.rounds), time.monotonic()
+        now, stopwatch = float(self.rounds), Budget()
         full = self.rounds < FULL_EVERY or self.rounds % FULL_EVERY == 0
         # The decay forgets the first rounds. It must fade fast, since a lasting one keeps the gap open.
         task = Task(LEARN, since=-1.0 if full else now - LATELY, now=now, decay=1 / (1 + now**-2))
@@ -58,7 +57,7 @@ class Learner:
         self.plan = sweeps.agent_plan(self.tree, self.agent)
         self.agent[:, TOTAL] += self.plan
         if full:
-            self.full_seconds = time.monotonic() - began
+            self.full_seconds = stopwatch.spent
 
     def nature_sweep(self, plan: Array, task: Task) -> float:
         sweeps.row_payoffs(*self.matrix, plan, self.rows)

@@ -4,12 +4,12 @@ Nature's pass goes depth first through the sites and takes all columns of a site
 each of its sequences, with the fields below. `awake` marks the agent's sequences that a pass has to look at.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from posg.arrays import Array
+from solvers.compiling import allocating, outer, pasted, summing
 from solvers.regret.skeleton import AgentTree, Sites
 
 # CURRENT and BEST are lotteries, and PLAYED is the last round in which CURRENT was positive.
@@ -19,9 +19,6 @@ FLOW, LEARN, REPLY = range(3)
 SKIPPED = 1e300  # the value of an option that a pass left out
 NEGLIGIBLE = 1e-13  # a share of an average that is dropped
 GOLDEN = 0.6180339887498949  # its multiples spread evenly over [0, 1)
-_OPTIONS: dict[str, Any] = {"cache": True, "fastmath": True, "error_model": "numpy"}
-_UNCOUNTED: dict[str, Any] = {"_nrt": False}  # no reference counts on arrays, so no new arrays either
-compiled, lean = njit(**_OPTIONS), njit(**_OPTIONS, **_UNCOUNTED)
 
 
 class Task(NamedTuple):
@@ -57,7 +54,7 @@ def stack_for(sites: Sites, columns: Array, depth: int) -> Stack:
     )
 
 
-@lean
+@outer
 def sweep(sites: Sites, memory: Array, awake: Array, rows: Array, task: Task, stack: Stack) -> float:
     """Returns the value of nature's best reply (REPLY) or of its current policy (LEARN)."""
     depth = 0
@@ -78,7 +75,7 @@ def sweep(sites: Sites, memory: Array, awake: Array, rows: Array, task: Task, st
             depth -= 1
 
 
-@lean
+@summing
 def _descend(sites: Sites, awake: Array, stack: Stack, depth: int, site: int) -> bool:
     """Push the parent's masses into a site. False if none of its entries is awake."""
     slots, before, begin = stack.slots[depth], stack.slots[depth - 1], sites.entries[site]
@@ -98,7 +95,7 @@ def _descend(sites: Sites, awake: Array, stack: Stack, depth: int, site: int) ->
     return reached
 
 
-@lean
+@summing
 def _open(sites: Sites, memory: Array, awake: Array, rows: Array, task: Task, stack: Stack, depth: int) -> None:
     """Settle a site's own step, and list the slots of its children."""
     site, slots, value, column = stack.site[depth], stack.slots[depth], stack.value[depth], stack.column[depth]
@@ -144,7 +141,7 @@ def _open(sites: Sites, memory: Array, awake: Array, rows: Array, task: Task, st
     stack.slots[depth + 1] = count
 
 
-@lean
+@summing
 def _close(sites: Sites, memory: Array, task: Task, stack: Stack, depth: int) -> None:
     """Add a site's values to its parent's."""
     site, slots, value = stack.site[depth], stack.slots[depth], stack.value[depth]
@@ -167,12 +164,12 @@ def _close(sites: Sites, memory: Array, task: Task, stack: Stack, depth: int) ->
         stack.value[depth - 1, stack.option[depth, k] * stack.slots[depth - 1] + stack.above[depth, k]] += worth
 
 
-@njit(inline="always")
+@pasted
 def _recent(memory: Array, sequence: int, since: float) -> bool:
     return memory[sequence, PLAYED] >= since or memory[sequence, CURRENT] > 0
 
 
-@njit(inline="always")
+@pasted
 def _match(memory: Array, begin: int, end: int, total: float, now: float) -> None:
     """Regret matching: play in proportion to the regrets, whose sum is `total`."""
     if total > 1e-30:
@@ -181,7 +178,7 @@ def _match(memory: Array, begin: int, end: int, total: float, now: float) -> Non
             memory[sequence, PLAYED] = now if memory[sequence, REGRET] > 0 else memory[sequence, PLAYED]
 
 
-@compiled
+@allocating
 def agent_awake(tree: AgentTree, memory: Array, since: float) -> Array:
     awake = np.zeros(len(memory), np.bool_)
     awake[0] = True
@@ -192,7 +189,7 @@ def agent_awake(tree: AgentTree, memory: Array, since: float) -> Array:
     return awake
 
 
-@compiled
+@allocating
 def agent_plan(tree: AgentTree, memory: Array) -> Array:
     plan = np.zeros(len(memory))
     plan[0] = 1.0
@@ -203,7 +200,7 @@ def agent_plan(tree: AgentTree, memory: Array) -> Array:
     return plan
 
 
-@lean
+@outer
 def agent_sweep(tree: AgentTree, memory: Array, awake: Array, value: Array, task: Task) -> float:
     """LEARN or REPLY, from what each sequence earns in its own step."""
     for infoset in range(len(tree.parent) - 1, -1, -1):
@@ -223,7 +220,7 @@ def agent_sweep(tree: AgentTree, memory: Array, awake: Array, value: Array, task
     return value[0]
 
 
-@lean
+@outer
 def row_payoffs(pointers: Array, row: Array, payoff: Array, plan: Array, rows: Array) -> None:
     """rows = A x, for A by columns."""
     for k in range(len(rows)):
@@ -234,7 +231,7 @@ def row_payoffs(pointers: Array, row: Array, payoff: Array, plan: Array, rows: A
                 rows[row[k]] += payoff[k] * weight
 
 
-@compiled
+@allocating
 def earnings(pointers: Array, row: Array, payoff: Array, awake: Array, rows: Array) -> Array:
     """Aᵀ rows, where the agent is awake."""
     value = np.zeros(len(awake))
@@ -245,7 +242,7 @@ def earnings(pointers: Array, row: Array, payoff: Array, awake: Array, rows: Arr
     return value
 
 
-@lean
+@outer
 def thin(sites: Sites, lottery: Array, kept: Array, thinned: Array) -> None:
     """Copy the lotteries of the `kept` sites. Elsewhere draw one option, evenly spread over the columns."""
     for site, options in enumerate(sites.options):
@@ -260,7 +257,7 @@ def thin(sites: Sites, lottery: Array, kept: Array, thinned: Array) -> None:
                 thinned[drawn] = 1.0
 
 
-@compiled
+@allocating
 def agent_best(tree: AgentTree, value: Array) -> Array:
     """The sequences of a best reply, from the values that a REPLY left."""
     played = np.zeros(len(value), np.bool_)
@@ -272,7 +269,7 @@ def agent_best(tree: AgentTree, value: Array) -> Array:
     return played
 
 
-@lean
+@outer
 def restart(memory: Array, first: Array, options: Array) -> None:
     """Play the average behind TOTAL, with regrets that match it and keep their sum."""
     for site, count in enumerate(options):  # for the agent, a site is an information set
