@@ -159,6 +159,8 @@ def origin(policy: object) -> Origin:
 
 def question_of(policy: object, **given: Any) -> dict[str, Any]:
     """The horizon and semantics that are `given`. If `policy` is a result or a saved one, its own fill the gaps."""
+    if isinstance(policy, str | os.PathLike) and os.path.exists(policy) and Path(policy).is_fifo():
+        raise InputError(f"{policy}: it is read twice, for its question and its policy, so it cannot be a pipe")
     own = origin(policy).question
     asked = {name: own.get(name) if value is None else value for name, value in given.items()}
     return asked | {"horizon": horizon_of(asked["horizon"])}

@@ -129,6 +129,12 @@ def test_options_that_made_a_policy_and_are_left_out_are_named():
     assert not run("evaluate guess.toml r.json --horizon 1 --stickiness zero --widen 0.1").err
 
 
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="it needs a named pipe")
+def test_a_question_is_not_lost_in_a_pipe():
+    os.mkfifo("piped.json")
+    assert "cannot be a pipe" in run("simulate guess.toml piped.json").err
+
+
 def test_no_horizon_is_spelt_alike():
     run("solve guess.toml --horizon 2 --out r.json")
     for line in ("plan guess.toml", "evaluate guess.toml r.json --no-optimum", "simulate guess.toml r.json --runs 1e1"):
