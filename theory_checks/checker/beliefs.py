@@ -5,18 +5,22 @@ of an agent that is told the state and nature's node. So for any beliefs b_j and
     V(b) <= Σ w_j V(b_j) + Σ_x max(r_x best_x, r_x worst_x),   with the residual r = b - Σ w_j b_j.
 """
 
+from collections.abc import Iterator
+from functools import reduce
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from posg.arrays import Array, best_by, distinct, fingerprints, members, pointers_of, sum_by
+from posg.arrays import Array, best_by, distinct, fingerprints, members, spans, sum_by
 from posg.errors import TooLargeError, VerificationError
 from posg.policy import ANY, AgentPolicy
-from posg.witness import Beliefs
+from posg.witness import BeliefLevel, Beliefs
 from theory_checks.checker.nature_run import Level, NatureRun
 from theory_checks.checker.semantics import Game
 
 MAX_ENTRIES = 40_000_000
+CHUNK = 250_000  # entries that are worked on at once
 
 
 class Sparse(NamedTuple):
@@ -25,6 +29,23 @@ class Sparse(NamedTuple):
     vector: Array
     place: Array
     value: Array
+
+
+class Options(NamedTuple):
+    """An option is a belief and an action. Before the first level there is a single one."""
+
+    belief: Array
+    action: Array
+    reward: Array  # rounded up
+    arriving: Sparse  # by option, over the pairs of the next level
+    reading: Array  # of each entry of `arriving`
+
+
+class Stage(NamedTuple):
+    """An option is worth at most what is known, plus its links' shares of the next stage's values."""
+
+    beliefs: int
+    parts: list[tuple[Array, Array, Sparse]]  # for some options: their beliefs, what is known, and their links
 
 
 def told_values(game: Game, levels: list[Level], side: int) -> list[Array]:
@@ -41,54 +62,98 @@ def told_values(game: Game, levels: list[Level], side: int) -> list[Array]:
 def belief_bound(run: NatureRun, witness: Beliefs | None) -> Any:
     game, levels = run.game, run.levels
     best, worst = told_values(game, levels, 1), told_values(game, levels, -1)
-    # An option is a belief and an action; before the first level there is a single one.
-    option_belief, action, reward = np.zeros(1, int), np.full(1, ANY), game.numbers([0])
-    arriving, reading = Sparse(np.zeros(len(run.start_pair), int), run.start_pair, run.start_chance), run.start_reading
-    stages, count = [], 1
+    arriving = Sparse(np.zeros(len(run.start_pair), int), run.start_pair, run.start_chance)
+    start = Options(np.zeros(1, int), np.full(1, ANY), game.numbers([0]), arriving, run.start_reading)
+    stages, beliefs, count = list[Stage](), _nothing(game), 1
     for t, level in enumerate(levels):
-        keys = [
-            option_belief[arriving.vector],
-            action[arriving.vector],
-            game.public[level.state[arriving.place]],
-            reading,
-        ]
-        first, branch = distinct(*keys)
-        option, arriving = arriving.vector[first], arriving._replace(vector=branch)
-        if witness is None:
-            beliefs, links = _distinct_beliefs(arriving, len(first))
-        else:
-            beliefs, links = _witnessed_beliefs(game, witness, t, level, [key[first] for key in keys])
-        size = int(max(beliefs.vector.max(initial=-1), links.place.max(initial=-1))) + 1
-        link, entry = members(pointers_of(beliefs.vector, size), links.place)
-        owner, pair = (
-            np.concatenate([branch, links.vector[link]]),
-            np.concatenate([arriving.place, beliefs.place[entry]]),
-        )
-        first, cell = distinct(owner, pair)
-        terms = np.concatenate([arriving.value, -links.value[link] * beliefs.value[entry]])
-        residuals = [game.total(cell, terms, len(first), side) for side in (-1, 1)]
-        slack = np.maximum.reduce([r * v[t][pair[first]] for r in residuals for v in (best, worst)])
-        groups = np.concatenate([np.arange(len(reward)), option[owner[first]]])
-        known = game.total(groups, np.concatenate([reward, slack]), len(reward), 1)
-        stages.append((count, option_belief, known, links._replace(vector=option[links.vector])))
-        count = size
-        entry, act = members(level.acts, beliefs.place)
-        first, option = distinct(beliefs.vector[entry], level.action[act])
-        option_belief, action = beliefs.vector[entry[first]], level.action[act[first]]
-        if (np.bincount(option, minlength=len(first)) != np.bincount(beliefs.vector)[option_belief]).any():
-            raise VerificationError("a belief of the witness mixes states that offer different actions")
-        reward = game.total(option, beliefs.value[entry] * level.reward[1][act], len(first), 1)
-        if np.diff(level.links)[act].sum() > MAX_ENTRIES:
-            raise TooLargeError("the agent has too many beliefs to check")
-        owner, link = members(level.links, act)
-        arriving = Sparse(option[owner], level.link_pair[link], beliefs.value[entry[owner]] * level.link_chance[link])
-        reading = level.link_reading[link]
-    value = best_by(np.maximum, option_belief, reward, count)
-    for count, option_belief, known, links in reversed(stages):
-        groups = np.concatenate([np.arange(len(known)), links.vector])
-        worth = game.total(groups, np.concatenate([known, links.value * value[links.place]]), len(known), 1)
-        value = best_by(np.maximum, option_belief, worth, count)
+        listed = _Listed(game, witness, t, level) if witness else None
+        loads = listed.loads(count) if listed else np.zeros(count)
+        parts, found, size = [], [], 0
+        for options in _options(game, levels[t - 1], beliefs, loads) if t else [start]:
+            option, place = options.arriving.vector, options.arriving.place
+            keys = [options.belief[option], options.action[option], game.public[level.state[place]], options.reading]
+            first, branch = distinct(*keys)
+            arriving = options.arriving._replace(vector=branch)
+            if listed:
+                own, links = listed.beliefs, listed.links([key[first] for key in keys])
+            else:
+                own, links = _distinct_beliefs(arriving, len(first))
+            source, slack = _residuals(game, arriving, own, links, best[t], worst[t])
+            acts, option = np.arange(len(options.reward)), option[first]
+            known = game.total(
+                np.concatenate([acts, option[source]]), np.concatenate([options.reward, slack]), len(acts), 1
+            )
+            parts.append((options.belief, known, Sparse(option[links.vector], links.place + size, links.value)))
+            if not listed:
+                found.append(own._replace(vector=own.vector + size))
+                size += int(links.place.max(initial=-1)) + 1
+        stages.append(Stage(count, parts))
+        beliefs, count = (listed.beliefs, listed.count) if listed else (_joined(game, found), size)
+        if len(found) > 1 and t + 1 < len(levels):  # chunks may have copies of one belief, which would multiply
+            arriving, acts = beliefs, np.arange(count)
+            beliefs, links = _distinct_beliefs(arriving, count)
+            known = game.total(*_residuals(game, arriving, beliefs, links, best[t], worst[t]), count, 1)
+            stages.append(Stage(count, [(acts, known, links)]))
+            count = int(links.place.max(initial=-1)) + 1
+    last = _options(game, levels[-1], beliefs, np.zeros(count))
+    stages.append(Stage(count, [(options.belief, options.reward, _nothing(game)) for options in last]))
+    value = game.numbers([])
+    for stage in reversed(stages):
+        value = _backed_up(game, stage, value)
     return value[0]
+
+
+def _backed_up(game: Game, stage: Stage, later: Array) -> Array:
+    beliefs, worths = [np.zeros(0, int)], [game.numbers([])]
+    for belief, known, links in stage.parts:
+        terms = np.concatenate([known, links.value * later[links.place]])
+        worths.append(game.total(np.concatenate([np.arange(len(known)), links.vector]), terms, len(known), 1))
+        beliefs.append(belief)
+    return best_by(np.maximum, np.concatenate(beliefs), np.concatenate(worths), stage.beliefs)
+
+
+def _nothing(game: Game) -> Sparse:
+    return Sparse(np.zeros(0, int), np.zeros(0, int), game.numbers([]))
+
+
+def _joined(game: Game, parts: list[Sparse]) -> Sparse:
+    return Sparse(*map(np.concatenate, zip(_nothing(game), *parts)))
+
+
+def _options(game: Game, level: Level, beliefs: Sparse, loads: Array) -> Iterator[Options]:
+    """Those of a few beliefs at a time. `loads` counts the entries that each belief's links will add."""
+    outcomes = np.diff(level.links[level.acts])[beliefs.place]
+    if outcomes.sum() > MAX_ENTRIES:
+        raise TooLargeError("the agent has too many beliefs to check")
+    loads = loads + np.bincount(beliefs.vector, outcomes + np.diff(level.acts)[beliefs.place], len(loads))
+    cuts = beliefs.vector.searchsorted(1 + np.flatnonzero(np.diff(loads.cumsum() // CHUNK)))
+    for begin, end in pairwise(sorted({0, *cuts.tolist(), len(beliefs.vector)})):
+        own = Sparse(*(column[begin:end] for column in beliefs))
+        entry, act = members(level.acts, own.place)
+        first, option = distinct(own.vector[entry], level.action[act])
+        belief, sizes = own.vector[entry[first]], np.bincount(own.vector - own.vector[0])
+        if (np.bincount(option) != sizes[belief - own.vector[0]]).any():
+            raise VerificationError("a belief of the witness mixes states that offer different actions")
+        reward = game.total(option, own.value[entry] * level.reward[1][act], len(first), 1)
+        owner, link = members(level.links, act)
+        arriving = Sparse(option[owner], level.link_pair[link], own.value[entry[owner]] * level.link_chance[link])
+        yield Options(belief, level.action[act[first]], reward, arriving, level.link_reading[link])
+
+
+def _residuals(
+    game: Game, arriving: Sparse, beliefs: Sparse, links: Sparse, best: Array, worst: Array
+) -> tuple[Array, Array]:
+    """For each pair of a branch, once its links are taken out: the branch, and the most that the rest is worth."""
+    begin = beliefs.vector.searchsorted(links.place)
+    link, entry = spans(begin, beliefs.vector.searchsorted(links.place, "right") - begin)
+    branch, pair = (
+        np.concatenate([arriving.vector, links.vector[link]]),
+        np.concatenate([arriving.place, beliefs.place[entry]]),
+    )
+    first, cell = distinct(branch, pair)
+    terms = np.concatenate([arriving.value, -links.value[link] * beliefs.value[entry]])
+    residuals = [game.total(cell, terms, len(first), side) for side in (-1, 1)]
+    return branch[first], reduce(np.maximum, (r * v[pair[first]] for r in residuals for v in (best, worst)))
 
 
 def _distinct_beliefs(arriving: Sparse, count: int) -> tuple[Sparse, Sparse]:
@@ -108,20 +173,39 @@ def _distinct_beliefs(arriving: Sparse, count: int) -> tuple[Sparse, Sparse]:
     return Sparse(belief[branch[kept]], pair[kept], mass[kept]), Sparse(np.arange(count), belief, totals)
 
 
-def _witnessed_beliefs(game: Game, witness: Beliefs, t: int, level: Level, keys: list[Array]) -> tuple[Sparse, Sparse]:
-    if t >= len(witness.levels):
-        nothing = Sparse(np.zeros(0, int), np.zeros(0, int), game.numbers([]))
-        return nothing, nothing
-    entries, masses, links, shares = witness.levels[t]
-    if not (((masses >= 0) & (masses <= 1e6)).all() and ((shares >= 0) & (shares <= 1e6)).all()):
-        raise VerificationError("the witness has a mass or a share that is negative or out of range")
-    order = entries[:, 0].argsort(kind="stable")
-    beliefs = Sparse(entries[order, 0], level.listed[order], game.given(masses)[order])
-    first, number = distinct(*(np.concatenate([key, column]) for key, column in zip(keys, links.T)))
-    branch = np.full(len(first), -1)
-    branch[number[: len(keys[0])]] = np.arange(len(keys[0]))
-    branch = branch[number[len(keys[0]) :]]
-    return beliefs, Sparse(branch[branch >= 0], links[branch >= 0, 4], game.given(shares)[branch >= 0])
+class _Listed:
+    """The witness's beliefs before one decision, and its links to them in the order of their sources."""
+
+    def __init__(self, game: Game, witness: Beliefs, t: int, level: Level) -> None:
+        none = BeliefLevel(np.zeros((0, 3), int), np.zeros(0), np.zeros((0, 5), int), np.zeros(0))
+        entries, masses, links, shares = witness.levels[t] if t < len(witness.levels) else none
+        if not (((masses >= 0) & (masses <= 1e6)).all() and ((shares >= 0) & (shares <= 1e6)).all()):
+            raise VerificationError("the witness has a mass or a share that is negative or out of range")
+        if (entries[:, 0] < 0).any() or (links < (ANY, ANY, ANY, ANY, 0)).any():
+            raise VerificationError("the witness has a belief or a link that is out of range")
+        order = entries[:, 0].argsort(kind="stable")
+        self.beliefs = Sparse(entries[order, 0], level.listed[order], game.given(masses)[order])
+        self.count = int(max(entries[:, 0].max(initial=-1), links[:, 4].max(initial=-1))) + 1
+        self.rows, self.shares, self.order = links, game.given(shares), links[:, 0].argsort(kind="stable")
+        self.sources = links[self.order, 0]
+
+    def loads(self, count: int) -> Array:
+        """By belief of the level before: the entries of all that it links to."""
+        used = np.flatnonzero((self.rows[:, 0] >= 0) & (self.rows[:, 0] < count))
+        sizes = np.bincount(self.beliefs.vector, minlength=self.count)
+        return np.bincount(self.rows[used, 0], sizes[self.rows[used, 4]], count)
+
+    def links(self, keys: list[Array]) -> Sparse:
+        """Those of the branches with the sorted `keys`: source, action, public and reading."""
+        if not (count := len(keys[0])):
+            return Sparse(*(column[:0] for column in self.beliefs))
+        near = self.order[self.sources.searchsorted(keys[0][0]) : self.sources.searchsorted(keys[0][-1], "right")]
+        first, number = distinct(*(np.concatenate([key, column]) for key, column in zip(keys, self.rows[near].T)))
+        branch = np.full(len(first), -1)
+        branch[number[:count]] = np.arange(count)
+        branch = branch[number[count:]]
+        near = near[branch >= 0]
+        return Sparse(branch[branch >= 0], self.rows[near, 4], self.shares[near])
 
 
 def pair_bound(run: NatureRun, agent: AgentPolicy) -> Any:
