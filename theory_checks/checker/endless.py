@@ -15,7 +15,7 @@ from posg.arrays import Array, distinct, members
 from posg.errors import TooLargeError, VerificationError
 from posg.model import Model, Row
 from posg.numbers import ONE, ZERO
-from posg.policy import AgentPolicy, NaturePolicy
+from posg.policy import ANY, AgentPolicy, NaturePolicy
 from posg.polynomial import NIL, Polynomial
 from posg.question import Question
 from posg.result import Bound
@@ -105,7 +105,7 @@ class EndlessGame(Game):
 
     def conclude(self, start: float, correction: float, side: int) -> Bound:
         if start == -math.inf:
-            return start
+            return -math.inf
         found = self.arrived + self.settle(start, side) + self.settle(correction, side)
         return min(found, self.limit(1)) if side > 0 else max(found, self.limit(-1))
 
@@ -122,6 +122,8 @@ class Positions:
             raise VerificationError("the witness has a value that is out of range")
         if self.lost.any() and not (game.undiscounted and game.model.objective == "cost"):
             raise VerificationError("the witness has an infinite value, which only an undiscounted cost can be")
+        if (self.rows < (0, ANY, ANY)).any() or (self.state >= len(game.first_action)).any():
+            raise VerificationError("the witness has a position that is out of range")
         if (game.first_action[self.state] < 0).any():
             raise VerificationError("the witness has a value for a terminal state")
         self.values = np.where(self.lost, -1e200, np.where(np.abs(values) < 1e-60, 0.0, values))

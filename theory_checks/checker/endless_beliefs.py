@@ -50,20 +50,30 @@ def informed_bound(run: EndlessRun, own: Positions, given: Array) -> Array:
     first, option = _options(signal, link, game.action[step[act]])
 
     def backed_up(values: Array) -> Array:
-        later = game.total(option, flows.chance[link] * values[act], len(first), 1)
+        later = _weighted(game, option, flows.chance[link], values[act], len(first))
         later = game.discount * best_by(np.maximum, signal[link[first]], later, len(heads))
-        return game.total(np.r_[acts, flows.owner[heads]], np.r_[flows.reward, later], len(step), 1)
+        return _weighted(game, np.r_[acts, flows.owner[heads]], 1.0, np.r_[flows.reward, later], len(step))
 
     if game.undiscounted:
         return _descended(backed_up, given, len(link))
     return np.nextafter(given + game.correction(given, backed_up(given) - given, 1), math.inf)
 
 
+def _weighted(game: EndlessGame, groups: Array, weights: Array | float, values: Array, count: int) -> Array:
+    """Each group's Σ weight × value, rounded up. Any positive weight on an infinite cost makes the sum one."""
+    lost = values == -math.inf
+    if not lost.any():
+        return game.total(groups, weights * values, count, 1)
+    sums = game.total(groups, weights * np.where(lost, 0.0, values), count, 1)
+    risks = np.bincount(groups[lost & (weights > 0)], minlength=count) > 0
+    return np.where(risks & np.isfinite(sums), -math.inf, sums)  # a sum that bounds nothing stays so
+
+
 def _descended(backed_up: Callable[[Array], Array], values: Array, size: int) -> Array:
     """A backup of bounds gives bounds, so stopping at any time is sound."""
     for _ in range(min(5_000, max(10, MAX_WORK // max(size, 1)))):
         before, values = values, np.minimum(values, backed_up(values))
-        if (before - values <= 1e-13 * np.abs(values)).all():
+        if (values >= before - 1e-13 * np.abs(before)).all():
             break
     return values
 
@@ -85,14 +95,14 @@ def belief_ceiling(run: EndlessRun, own: Positions, graph: BeliefGraph, told: Ar
     game, beliefs = run.game, _Beliefs(run, own, graph, told)
     count, backups = len(graph.values), beliefs.backups()
     proved = np.r_[beliefs.proved, len(beliefs.plain)]  # the last backup is that of the start
-    source = np.r_[np.arange(len(proved)), backups.source]
+    source, weights = np.r_[np.arange(len(proved)), backups.source], np.r_[np.ones(len(proved)), backups.weight]
 
     def backed_up(values: Array) -> tuple[Array, float]:
         tops = beliefs.best.copy()
         np.minimum.at(tops, beliefs.place[beliefs.corner], values[beliefs.owner[beliefs.corner]])
-        terms = np.r_[backups.known, backups.weight * np.r_[values, tops][backups.target]]
+        terms = np.r_[backups.known, np.r_[values, tops][backups.target]]
         worth = np.r_[beliefs.plain, math.inf]
-        worth[proved] = game.total(source, terms, len(proved), 1)
+        worth[proved] = _weighted(game, source, weights, terms, len(proved))
         if game.question.agent_first or not len(graph.nodes):
             worth[:-1] = np.minimum(worth[:-1], beliefs.plain)
         return best_by(np.maximum, beliefs.chooser, worth[:-1], count), worth[-1]
@@ -115,6 +125,8 @@ class _Beliefs:
         numbers = np.r_[graph.masses, graph.shares]
         if not (((numbers >= 0) & (numbers <= 1e6)).all() and (np.abs(graph.values) < 1e80).all()):
             raise VerificationError("the witness has a mass, a share or a value that is out of range")
+        if (graph.links < ANY).any():
+            raise VerificationError("the witness has a link that is out of range")
         order = graph.entries[:, 0].argsort(kind="stable")
         order = order[graph.masses[order] > 1e-100]  # shares could scale up what underflows from a smaller one
         (self.owner, self.state, self.node), self.mass = graph.entries[order].T, graph.masses[order]
@@ -128,7 +140,7 @@ class _Beliefs:
         entry, act = members(pointers_of(position, len(own.state)), self.place)
         first, option = _options(self.owner, entry, game.action[step[act]])
         self.chooser, self.action = self.owner[entry[first]], game.action[step[act[first]]]
-        self.plain = game.total(option, self.mass[entry] * told[act], len(first), 1)
+        self.plain = _weighted(game, option, self.mass[entry], told[act], len(first))
         self.codes = self.chooser * len(game.model.actions) + self.action
         self.proved = np.flatnonzero(np.isin(self.codes, graph.proved @ np.array([len(game.model.actions), 1])))
         if len(graph.nodes):

@@ -31,7 +31,7 @@ def endless_ceiling(
     chooser, gains = _gains(run, own, against)
     correction = game.correction(own.values, best_by(np.maximum, chooser, gains, len(own.values)), 1)
     if graph:
-        told = np.nextafter(np.maximum(own.values[chooser] + gains, -1e200), math.inf)
+        told = np.where(gains == -math.inf, gains, np.nextafter(own.values[chooser] + gains, math.inf))
         return belief_ceiling(run, own, graph, informed_bound(run, own, told))
     state, reading, node, chance = run.starts()
     who, agent, share = np.arange(len(node)), np.full(len(node), ANY), np.ones(len(node))

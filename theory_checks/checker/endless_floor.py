@@ -23,8 +23,8 @@ def endless_floor(model: Model, question: Question, agent: AgentPolicy, witness:
         return game.arrived
     if not len(witness.values):
         return game.limit(-1)
-    tabulated, scenario = _Templates(game, agent, witness), witness.positions[:, 1]
-    starts, corrections = [], []
+    scenario = Positions(game, witness).nature
+    tabulated, starts, corrections = _Templates(game, agent, witness), [], []
     for number, box in _cells(game, scenario).items():
         own = Positions(game, Values(witness.positions[scenario == number], witness.values[scenario == number]))
         start, node, chance = game.agent_starts(agent, game.start_state, game.start_reading)
@@ -42,7 +42,7 @@ def endless_floor(model: Model, question: Question, agent: AgentPolicy, witness:
             terms = np.r_[gains[decision], share[decision] * own.values[place[start]]] * np.tile(chance[start], 2)
             starts.append(game.total(np.tile(action[decision], 2), terms, len(model.actions), -1))
     worst = np.minimum.reduce(starts)
-    return game.conclude(game.total(np.zeros(len(worst), int), worst, 1, -1)[0], min(corrections), -1)
+    return game.conclude(game.total(np.zeros(len(worst), int), worst, 1, -1)[0], np.min(corrections), -1)
 
 
 def _cells(game: EndlessGame, scenario: Array) -> dict[int, Box]:
@@ -107,6 +107,7 @@ def _decisions(
     after = game.total(np.r_[live[link], ended], terms, len(outcome), -1)
     table: Options = tabulated.options(box)
     template, slots = tabulated.template[step], act.searchsorted(np.arange(len(step)))
+    plain = _least_outcome(game, step, act, outcome, after) if (table.outcome < 0).any() else None
     act, option = members(table.by_step, template)
     owner, branch = members(table.by_option, option)
     holder, outcome = members(table.by_branch, branch)
@@ -121,7 +122,20 @@ def _decisions(
     terms = np.r_[moved, table.option[option, 0], -game.leak * here[act]] * np.tile(chance[act], 3)
     worth = game.total(np.tile(column, 3), terms, widths.sum(), -1)
     gains = best_by(np.minimum, spans(widths, widths)[0], worth, len(first))
+    if plain is not None:
+        terms = np.r_[plain, -game.leak * here] * np.tile(chance, 2)
+        gains = np.fmax(gains, game.total(np.tile(decision, 2), terms, len(first), -1))
     return position[first], action[first], np.bincount(decision, chance, len(first)), gains
+
+
+def _least_outcome(game: EndlessGame, step: Array, act: Array, outcome: Array, after: Array) -> Array:
+    """By act, the gain of its worst outcome, or -inf if an amount varies.
+
+    A control point with a negative entry is no distribution, and can seem to do worse than that.
+    """
+    amounts = np.array([float(game.model.sign * p.offset) if p.is_constant else -math.inf for p in game.polynomials])
+    terms = np.r_[after, amounts[game.paid[game.branch[outcome]]], amounts[game.fixed[step[act]]]]
+    return best_by(np.minimum, act, game.total(np.tile(np.arange(len(act)), 3), terms, len(act), -1), len(step))
 
 
 def _least(game: EndlessGame, groups: Array, cost: Array, low: Array, high: Array, total: Array) -> Array:

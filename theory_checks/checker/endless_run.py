@@ -31,6 +31,8 @@ class EndlessRun(NatureRun):
         self.game, self.policy, self.roundings = game, policy, game.roundings
         self.points = [Assignment(policy.base, changes) for changes in policy.assignments]
         self.check_inside()
+        if ((policy.moves.values < 0) | (policy.moves.values >= len(self.points))).any():
+            raise VerificationError("nature's policy plays an assignment that it does not list")
         node = policy.moves.keys[:, 0]
         moves_again = len(policy.edges.values) or ((node == ANY) | (node >= policy.nodes)).any()
         if game.question.stickiness != "zero" and moves_again:

@@ -4,6 +4,7 @@ For any values v, let g(x) = r + discount E v(y) - v(x). The discounted total is
 Without the discount the v of a run cancel, so its average reward lies between min g and max g (Odoni 1969).
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -28,14 +29,20 @@ BATCH = 2_000_000  # numbers in the largest array
 
 def require_memoryless(agent: AgentPolicy) -> None:
     rows = np.concatenate([np.column_stack([t.keys[:, -2:], t.values]) for t in (agent.start, agent.edges)])
-    if (rows == ANY).any() or len(distinct(*rows.T)[0]) > len(distinct(*rows.T[:2])[0]):
+    one_node = len(np.unique(rows[:, 2])) == 1
+    if not one_node and ((rows == ANY).any() or len(distinct(*rows.T)[0]) > len(distinct(*rows.T[:2])[0])):
         raise VerificationError("the agent's policy is not memoryless: its node must follow from the last observation")
+
+
+class _AverageGame(EndlessGame):
+    def refuse_tiny(self, floats: Array, nonzero: object) -> None:
+        """An average's bound is the gain of a single step, so nothing adds up what underflows."""
 
 
 def _never_ending(model: Model, question: Question, policy: AgentPolicy | NaturePolicy, states: Array) -> EndlessGame:
     """The game without its discount. The caller confirms that runs stay within `states`."""
-    game = EndlessGame(replace(model, discount=ONE), question, [policy])
-    targets = game.target[members(game.by_step[game.by_state], states)[1]]
+    game = _AverageGame(replace(model, discount=ONE), question, [policy])
+    targets = game.target[np.isin(np.repeat(game.state, np.diff(game.by_step)), states)]
     if (game.first_action[np.r_[targets, list(model.initial)]] < 0).any():
         raise VerificationError("a run can end, so it has no long-run average")
     return game
@@ -43,6 +50,8 @@ def _never_ending(model: Model, question: Question, policy: AgentPolicy | Nature
 
 def average_floor(model: Model, question: Question, agent: AgentPolicy, witness: Bias) -> Bound:
     game = _never_ending(model, question, agent, witness.positions[:, 0])
+    if not len(witness.values):
+        return -math.inf
     own = Positions(game, witness)
     if own.lost.any():
         raise VerificationError("the witness has an infinite value, which an average cannot have")
@@ -58,7 +67,8 @@ def class_ceiling(model: Model, question: Question, nature: NaturePolicy, witnes
         game = _never_ending(model, question, nature, witness.spots[:, 0])
     elif (game := EndlessGame(model, question, [nature])).undiscounted:
         raise VerificationError("a bound on memoryless policies needs a discount or the long-run average")
-    if question.stickiness != "zero" and len(nature.moves.values):
+    # A node past nature's own stands for one assignment, so replies can vary without any move.
+    if question.stickiness != "zero" and (len(nature.moves.values) or (witness.replies > nature.nodes).any()):
         raise VerificationError("where variables stick, nature cannot repeat its moves")
     own = _Policies(EndlessRun(game, nature), witness)
     low, high = own.cells()
