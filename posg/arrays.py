@@ -23,6 +23,12 @@ def pointers_of(sorted_groups: Array, count: int) -> Array:
     return np.searchsorted(sorted_groups, np.arange(count + 1))
 
 
+def pointers_from(counts: Array | list[int]) -> Array:
+    pointers = np.zeros(len(counts) + 1, int)
+    np.add.accumulate(counts, out=pointers[1:], dtype=int)
+    return pointers
+
+
 def distinct(*columns: Array) -> tuple[Array, Array]:
     """Number the distinct rows of integer columns (each at least -1) in sorted order.
 

@@ -25,7 +25,23 @@ def ranges(uncertainty: UncertaintySet, block: Block, box: Box) -> Ranges:
 def corners(uncertainty: UncertaintySet, index: int, box: Box | None = None) -> tuple[Point, ...]:
     """The vertices (or the scenarios) of a block within `box`; none if that is empty."""
     block = uncertainty.blocks[index]
-    return _corners(block, ranges(uncertainty, block, box or {}))
+    return _corners(_standard(block), ranges(uncertainty, block, box or {}))
+
+
+@lru_cache(maxsize=20_000)
+def _standard(block: Block) -> Block:
+    """One object for all blocks of the same shape, with variables from 0, so that they share what is cached."""
+    if block.kind == "scenarios":
+        return block
+    place = {v: i for i, v in enumerate(block.variables)}
+    constraints = tuple(
+        Constraint(Polynomial({tuple(place[v] for v in m): c for m, c in excess.terms.items()}), equality)
+        for excess, equality in block.constraints
+    )
+    return _shared_block(block.kind, tuple(place.values()), constraints, block.total)
+
+
+_shared_block = lru_cache(maxsize=20_000)(Block)
 
 
 @lru_cache(maxsize=20_000)
@@ -215,7 +231,7 @@ def control_values(
         block = uncertainty.blocks[index]
         place = {v: i for i, v in enumerate(block.variables)}
         parts = [tuple(place[v] for v in m if v in place) for m in monomials]
-        points, matrix, shares = _block_basis(block, ranges(uncertainty, block, box), tuple(parts), dtype)
+        points, matrix, shares = _block_basis(_standard(block), ranges(uncertainty, block, box), tuple(parts), dtype)
         if len(basis) * len(matrix) > MAX_CONTROL_POINTS:
             raise TooLargeError(f"the variables of one step have over {MAX_CONTROL_POINTS:,} corners together")
         basis = (basis[:, None] * matrix).reshape(-1, len(monomials))

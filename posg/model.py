@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from posg.display import Displayed
+from posg.flat import Flat
 from posg.numbers import Q
 from posg.polynomial import NIL, UNIT, Polynomial
 from posg.uncertainty import Block, Box, Point, UncertaintySet
@@ -105,6 +106,10 @@ class Model(Displayed):
                 for v, values in zip(block.variables, zip(*kept)):
                     bounds[v] = min(values), max(values)
         return replace(self, uncertainty=replace(uncertainty, bounds=tuple(bounds), blocks=tuple(blocks)))
+
+    @cached_property
+    def flat(self) -> Flat:
+        return Flat(self)
 
     @cached_property
     def rectangularity(self) -> Literal["(s,a)", "s"] | None:

@@ -60,6 +60,9 @@ class Polynomial:
             return self
         if self is UNIT or not other.terms:
             return other
+        for one, rest in ((self, other), (other, self)):
+            if len(one.terms) == 1 and () in one.terms:
+                return rest.scaled(one.terms[()])
         return Polynomial.collect(
             (tuple(sorted(m + n)), c * d) for m, c in self.terms.items() for n, d in other.terms.items()
         )

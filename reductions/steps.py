@@ -11,18 +11,18 @@ outcomes o are the readings there. Where T is no interval row, its bounds are 1 
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
-from itertools import product
+from functools import cached_property, lru_cache
+from itertools import chain, product
 from typing import NamedTuple
 
 import numpy as np
 
-from posg.arrays import Array
+from posg.arrays import Array, best_by, distinct, fingerprints, members, pointers_from, pointers_of, spans, sum_by
 from posg.geometry import control_values, fill, ranges
-from posg.model import Row
 from posg.numbers import Q
-from posg.polynomial import NIL, UNIT, Polynomial
-from posg.uncertainty import Box
+from posg.policy import Assignment, NaturePolicy
+from posg.polynomial import Polynomial
+from posg.uncertainty import Box, Point
 from reductions.rules import Rules
 
 
@@ -65,149 +65,159 @@ class Spot(NamedTuple):
     cell: int  # its place among the cells that were asked for
 
 
-class Steps:
-    def __init__(self, rules: Rules, states: Sequence[int] | None = None) -> None:
-        """Tabulate the steps from `states`, in rising order; by default, those reachable within the horizon."""
-        self.rules, self.model, model = rules, rules.model, rules.model
-        self.keys = [(s, a) for s in (rules.reachable if states is None else states) for a in model.transitions[s]]
-        self.groups: list[tuple[list[int], list[int]]] = []  # (steps, named blocks)
-        self._group()
-        group = np.zeros(len(self.keys), int)
-        for number, (steps, _) in enumerate(self.groups):
-            group[steps] = number
-        rows = [model.transitions[s][a] for s, a in self.keys]
-        sensors = [model.sensor(t, a) for (_, a), row in zip(self.keys, rows) for t in row.entries]
-        state, action = np.array(self.keys, dtype=int).reshape(-1, 2).T.copy()
-        by_state = state.searchsorted(np.arange(len(model.states) + 1))
-        self.layout = Layout(by_state, state, action, group, *_flatten(rows), *_flatten(sensors))
-        self._cells: dict[object, tuple[Array, list[tuple[dict[int, Q], bool]]]] = {}
-        self._tables: dict[object, tuple[list[list[list[float]]], list[Spot]]] = {}
+class _Kind(NamedTuple):
+    """What is left of a group's numbers once constants and intervals are divided out. Many groups share one."""
 
-    def _group(self) -> None:
-        uncertainty, last = self.model.uncertainty, -1
-        of_state: list[tuple[list[int], list[int]]] = []
-        for step, (state, action) in enumerate(self.keys):
-            if state != last:
-                self.groups += of_state
-                of_state, last = [], state
-            variables = self.model.variables_of(state, action) if uncertainty.declared else ()
-            steps, named = [step], {b for b in uncertainty.blocks_of(variables) if uncertainty.blocks[b].kind != "row"}
-            if not self.rules.question.agent_first:
-                for other in [g for g in of_state if named.intersection(g[1])]:
-                    of_state.remove(other)
-                    steps, named = other[0] + steps, named.union(other[1])
-            of_state.append((steps, sorted(named)))
-        self.groups += of_state
+    polynomials: list[Polynomial]
+    blocks: list[int]
+
+
+Control = tuple[Array, list[Spot]]  # [option, polynomial of the kind], and where each option lies
+
+
+class Steps:
+    """The steps that can be reached."""
+
+    def __init__(self, rules: Rules) -> None:
+        self.rules, self.model, flat = rules, rules.model, rules.model.flat
+        step = members(flat.by_state, np.array(rules.reachable, dtype=int))[1]
+        owner, branch = members(flat.by_step, step)
+        self.branch, outcome = members(flat.by_branch, branch)  # by outcome
+        self._entries = flat.fixed[step], flat.moved[branch], flat.paid[branch], flat.read[outcome]
+        self._number = np.full(len(flat.state) + 1, -1)
+        self._number[step] = np.arange(len(step))
+        # Each number of an option is a constant times a product of two named polynomials: fixed, mass, reward, O.
+        fixed, moved, paid, read = (flat.named[part] for part in self._entries)
+        left = np.concatenate([fixed, moved, moved, moved[self.branch]])
+        right = np.concatenate([0 * fixed, 0 * moved, paid, read])
+        holder = np.concatenate([np.arange(len(step)), owner, owner, owner[self.branch]])
+        first, term = distinct(left, right)
+        terms = [flat.polynomials[i] * flat.polynomials[j] for i, j in zip(left[first].tolist(), right[first].tolist())]
+        blocks = [self.model.uncertainty.blocks_of(p.variables) for p in terms]
+        state, group = flat.state[step], np.arange(len(step))
+        if not rules.question.agent_first and any(blocks):
+            use, block = members(pointers_from(list(map(len, blocks))), term)
+            group = _joined(holder[use], np.array([b for own in blocks for b in own])[block], state)
+        first, place = distinct(group[holder], term)
+        user, term, count = group[holder[first]], term[first], int(group.max(initial=-1)) + 1
+        pointers = pointers_of(user, count)
+        self._columns = np.split(place - pointers[group[holder]], np.cumsum([len(step), len(branch), len(branch)]))
+        examples, self._kind = distinct(fingerprints(user, count, term))
+        self._kinds = [
+            _Kind([terms[k] for k in own], sorted({b for k in own for b in blocks[k]}))
+            for own in (term[pointers[g] : pointers[g + 1]].tolist() for g in examples.tolist())
+        ]
+        self.layout = Layout(
+            pointers_of(state, len(self.model.states)),
+            state,
+            flat.action[step],
+            group,
+            pointers_of(owner, len(step)),
+            flat.target[branch],
+            flat.interval[self._entries[1]],
+            pointers_of(self.branch, len(branch)),
+            flat.reading[outcome],
+            flat.interval[self._entries[3]],
+        )
+        self.outcomes = self.layout.by_branch[self.layout.by_step]  # pointers by step
+        self._of_intervals = np.bincount(owner[self.layout.branch_variable >= 0], minlength=len(step)) > 0
+        self._controls: dict[object, Control] = {}
+
+    @cached_property
+    def keys(self) -> list[tuple[int, int]]:
+        """The state and action of each step."""
+        return list(zip(self.layout.state.tolist(), self.layout.action.tolist()))
+
+    @cached_property
+    def groups(self) -> list[tuple[list[int], list[int]]]:
+        """The steps and the named blocks of each group."""
+        found = [(list[int](), self._kinds[kind].blocks) for kind in self._kind.tolist()]
+        for step, group in enumerate(self.layout.group.tolist()):
+            found[group][0].append(step)
+        return found
+
+    def find(self, state: Array, action: Array) -> Array:
+        """The step of each state and action, or -1 where there is none."""
+        return self._number[self.model.flat.find(state, action)]
 
     def options(
         self, box: Box | None = None, cells: Mapping[int, Sequence[Box]] | None = None
     ) -> tuple[Options, list[list[Spot]]]:
         """The options within `box`, and by group the spot of each. A state's `cells` cut its named blocks further."""
-        box, block_of, layout = box or {}, self.model.uncertainty.block_of, self.layout
-        tables: list[list[list[float]]] = [[]] * len(self.keys)
-        spots = []
-        for number, (steps, named) in enumerate(self.groups):
-            own = {v: limits for v, limits in box.items() if block_of[v] in named}
-            parts = cells.get(self.keys[steps[0]][0], [{}]) if cells and named else [{}]
-            key = (number, frozenset(own.items()), *(frozenset(part.items()) for part in parts))
-            if key not in self._tables:
-                if len(self._tables) > 2 * len(self.groups) + 2_000 or len(parts) > 50:
-                    self._tables.clear()  # those of earlier covers
-                self._tables[key] = self._tabulate(steps, named, own, parts)
-            for step, table in zip(steps, self._tables[key][0]):
-                tables[step] = table
-            spots.append(self._tables[key][1])
-        fixed, total, reward, mass, low, high = (np.array([x for t in tables for x in t[i]]) for i in range(6))
-        counts = np.array([len(table[0]) for table in tables], dtype=int)
-        owner = np.repeat(np.arange(len(counts)), counts)
-        starts, indices = [], []
-        for pointers in (layout.by_step, layout.by_branch[layout.by_step]):
-            widths = np.diff(pointers)[owner]
-            starts.append(widths.cumsum() - widths)
-            indices.append(np.arange(widths.sum()) + np.repeat(pointers[owner] - starts[-1], widths))
-        least, most = self._bounds(box)
-        moved, read = layout.branch_variable[indices[0]], layout.outcome_variable[indices[1]]
-        branch = [np.where(moved < 0, low, end[moved]) for end in (least, most)]
-        outcome = [np.where(read < 0, high, high * end[read]) for end in (least, most)]
-        by_step, ends = np.r_[0, counts.cumsum()], (np.minimum(*outcome), np.maximum(*outcome))
-        return Options(by_step, fixed, total, starts[0], branch[0], branch[1], reward, mass, starts[1], *ends), spots
+        box, cells, layout, chosen = box or {}, cells or {}, self.layout, self._kind.copy()
+        needed = len(self._kinds) + len(self.model.actions) * sum(map(len, cells.values()))
+        if len(self._controls) > 2 * needed + 20_000:
+            self._controls.clear()  # those of earlier covers
+        controls = [self._control(kind, box, [{}]) for kind in range(len(self._kinds))]
+        for state, parts in cells.items():
+            for group in set(layout.group[layout.by_state[state] : layout.by_state[state + 1]].tolist()):
+                chosen[group] = len(controls)
+                controls.append(self._control(self._kind[group], box, parts))
+        values = np.concatenate([np.zeros(0), *(table.ravel() for table, _ in controls)])
+        counts, widths = np.array([table.shape for table, _ in controls], dtype=int).reshape(-1, 2).T
+        control = chosen[layout.group]
+        step, number = spans(0 * control, counts[control])
+        row = pointers_from(counts * widths)[control[step]] + number * widths[control[step]]
+        (owner, branch), (holder, outcome) = members(layout.by_step, step), members(self.outcomes, step)
+        (fixed, moved, paid, read), ends = self._entries, self.model.flat.ends(box, exact=False)
+        at_fixed, at_mass, at_reward, at_read = self._columns
+        of_intervals = np.repeat(self._of_intervals, np.diff(layout.by_step))
+        scale, sign = np.where(of_intervals, 1.0, ends[0, moved]), self.model.sign
+        branch_ends = np.where(of_intervals, ends[:, moved], 1.0)
+        read_ends = (scale[self.branch] * ends[:, read])[:, outcome] * values[row[holder] + at_read[outcome]]
+        options = Options(
+            by_step=pointers_from(counts[control]),
+            fixed=sign * ends[0, fixed[step]] * values[row + at_fixed[step]],
+            total=np.where(self._of_intervals, 1.0, np.diff(layout.by_step))[step],
+            first_branch=pointers_of(owner, len(step))[:-1],
+            branch_low=branch_ends[0, branch],
+            branch_high=branch_ends[1, branch],
+            reward=(sign * scale * ends[0, paid])[branch] * values[row[owner] + at_reward[branch]],
+            mass=scale[branch] * values[row[owner] + at_mass[branch]],
+            first_outcome=pointers_of(holder, len(step))[:-1],
+            outcome_low=np.minimum(*read_ends),  # a control point can be negative
+            outcome_high=np.maximum(*read_ends),
+        )
+        return options, [controls[k][1] for k in chosen.tolist()]
 
     @cached_property
     def limits(self) -> Array:
         """The variables' lower bounds, and their upper ones. Variable -1 is 0."""
         return np.array([[*(float(ends[i]) for ends in self.model.uncertainty.bounds), 0.0] for i in (0, 1)])
 
-    def _bounds(self, box: Box) -> Array:
-        limits = self.limits.copy()
-        for v, ends in box.items():
-            limits[:, v] = [float(end) for end in ends]
-        return limits
-
-    def _tabulate(
-        self, steps: list[int], named: list[int], box: Box, cells: Sequence[Box]
-    ) -> tuple[list[list[list[float]]], list[Spot]]:
-        """By step, the lists (fixed, total, reward, mass, T, O), option after option. An interval's O is its scale."""
-        described = [self._describe(*self.keys[step]) for step in steps]
-        if not named:
-            return [[[float(p.offset) for p in part] for part in parts] for parts in described], [Spot({}, True, 0)]
-        uncertainty = self.model.uncertainty
-        polynomials = [p for parts in described for part in parts for p in part]
-        blocks, spots, seen = [], [], set()
+    def _control(self, kind: int, box: Box, cells: Sequence[Box]) -> Control:
+        """The control points of each of the cells within `box`, leaving out cells that are the same to this kind."""
+        named, block_of = self._kinds[kind].blocks, self.model.uncertainty.block_of
+        own, found = {v: limits for v, limits in box.items() if block_of[v] in named}, dict[object, Control]()
         for number, cell in enumerate(cells):
-            both = dict(box)
+            both = dict(own)
             for v, (low, high) in cell.items():
-                if uncertainty.block_of[v] in named:
-                    outer = box.get(v, (low, high))
+                if block_of[v] in named:
+                    outer = own.get(v, (low, high))
                     both[v] = (max(low, outer[0]), min(high, outer[1]))
-            if frozenset(both.items()) in seen:
-                continue
-            seen.add(frozenset(both.items()))
-            key = (steps[0], frozenset(both.items()))
-            if key not in self._cells:
-                self._cells[key] = self._control(polynomials, named, both)
-            blocks.append(self._cells[key][0])
-            spots += [Spot(point, corner, number) for point, corner in self._cells[key][1]]
-        values = np.concatenate(blocks)
-        ends = np.cumsum([len(part) for parts in described for part in parts])
-        pieces = [piece.ravel().tolist() for piece in np.split(values, ends[:-1], axis=1)]
-        return [pieces[i : i + 6] for i in range(0, len(pieces), 6)], spots
+            if (key := (kind, frozenset(both.items()))) not in self._controls:
+                self._controls[key] = self._in_cell(self._kinds[kind], both)
+            if key not in found:
+                values, spots = self._controls[key]
+                found[key] = values, [Spot(spot.values, spot.corner, number) for spot in spots] if number else spots
+        tables, spotted = zip(*found.values())
+        return (tables[0], spotted[0]) if len(found) == 1 else (np.concatenate(tables), list(chain(*spotted)))
 
-    def _control(
-        self, polynomials: list[Polynomial], named: list[int], box: Box
-    ) -> tuple[Array, list[tuple[dict[int, Q], bool]]]:
-        """The unlike control points in a cell, and for each its place and whether it is a corner."""
+    def _in_cell(self, kind: _Kind, box: Box) -> Control:
+        """The unlike control points in a cell."""
         uncertainty = self.model.uncertainty
-        sizes = [max(map(abs, uncertainty.bounds[v])) for b in named for v in uncertainty.blocks[b].variables]
+        variables = [v for b in kind.blocks for v in uncertainty.blocks[b].variables]
+        sizes = (max(map(abs, uncertainty.bounds[v])) for v in variables)
         tame = all(not size or 1e-4 < size < 1e4 for size in sizes)  # else powers could leave the range of floats
-        values, factors = control_values(uncertainty, polynomials, named, box, float if tame else object)
-        values = values.astype(float)
-        places = []
-        for index, (vertices, shares) in zip(named, factors):
-            variables, means = (
-                uncertainty.blocks[index].variables,
-                (shares @ np.array(vertices, dtype=float)).tolist() if vertices else [],
-            )
-            points = [vertices[row.argmax()] if row.max() == 1 else map(Q, mean) for row, mean in zip(shares, means)]
-            places.append([(dict(zip(variables, point)), row.max() == 1) for point, row in zip(points, shares)])
-        listed = list(product(*places))
-        corner = np.array([all(true for _, true in parts) for parts in listed], dtype=bool)
-        order = np.argsort(~corner, kind="stable")  # of equal control points, a corner is the one to keep
-        kept = np.sort(order[np.unique(values[order], axis=0, return_index=True)[1]]).tolist()
-        return values[kept], [({v: x for own, _ in listed[k] for v, x in own.items()}, bool(corner[k])) for k in kept]
-
-    def _describe(self, state: int, action: int) -> list[list[Polynomial]]:
-        model, row = self.model, self.model.transitions[state][action]
-        fixed, by_next = model.amounts(state, action)
-        sign, of_intervals = Q(model.sign), row.block is not None
-        reward, mass, moved, read = [], [], [], []
-        for t, chance in row.entries.items():
-            scale, sensor = UNIT if of_intervals else chance, model.sensor(t, action)
-            reward.append((scale * by_next[t]).scaled(sign) if t in by_next else NIL)
-            mass.append(scale)
-            moved.append(chance if of_intervals and chance.is_constant else UNIT)
-            read += [scale * p if sensor.block is None or p.is_constant else scale for p in sensor.entries.values()]
-        total = UNIT if of_intervals else Polynomial.constant(Q(len(row.entries)))
-        return [[fixed.scaled(sign)], [total], reward, mass, moved, read]
+        values, factors = control_values(uncertainty, kind.polynomials, kind.blocks, box, float if tame else object)
+        values = values.astype(float) + 0.0  # no -0.0, which has other bytes
+        places = list(product(*(_places(vertices, shares.tobytes()) for vertices, shares in factors)))
+        corner, unlike = [all(true for _, true in parts) for parts in places], dict[bytes, int]()
+        for k in sorted(range(len(places)), key=corner.__getitem__, reverse=True):  # of equal ones, keep a corner
+            unlike.setdefault(values[k].tobytes(), k)
+        kept = sorted(unlike.values())
+        points = (dict(zip(variables, chain(*(point for point, _ in places[k])))) for k in kept)
+        return values[kept], [Spot(point, corner[k], 0) for k, point in zip(kept, points)]
 
     def corner(self, block: int, order: Sequence[int]) -> dict[int, Q]:
         """The exact corner of an interval row that fills its variables in `order`, as changes to the base point."""
@@ -216,12 +226,37 @@ class Steps:
         point = fill(ranges(uncertainty, row, {}), row.total, (v - row.variables[0] for v in order))
         return {v: x for v, x in zip(row.variables, point) if x != base[v]}
 
+    def under(self, nature: NaturePolicy, step: Array, assignment: Array) -> tuple[Array, Array]:
+        """Each step's reward under an assignment of `nature`, and the probabilities of its outcomes, end to end."""
+        fixed, moved, paid, read = self._entries
+        points = {k: Assignment(nature.base, nature.assignments[k]) for k in np.unique(assignment).tolist()}
 
-def _flatten(rows: list[Row]) -> tuple[Array, Array, Array]:
-    variables = [
-        -1 if row.block is None or p.is_constant else next(iter(p.terms))[0]
-        for row in rows
-        for p in row.entries.values()
-    ]
-    pointers = np.cumsum([0, *(len(row.entries) for row in rows)])
-    return pointers, np.array([t for row in rows for t in row.entries], dtype=int), np.array(variables, dtype=int)
+        def at(polynomial: Array, chosen: Array) -> Array:
+            values, place = self.model.flat.at(polynomial, points, chosen)
+            return values.astype(float)[place]
+
+        owner, branch = members(self.layout.by_step, step)
+        holder, outcome = members(self.layout.by_branch, branch)
+        chance = at(moved[branch], assignment[owner])
+        reward = at(fixed[step], assignment) + sum_by(owner, chance * at(paid[branch], assignment[owner]), len(step))
+        return self.model.sign * reward, chance[holder] * at(read[outcome], assignment[owner[holder]])
+
+
+def _joined(step: Array, block: Array, state: Array) -> Array:
+    """Number the groups of steps, where those of a state that use a common block are one group."""
+    first, meeting = distinct(state[step], block)
+    leader = np.arange(len(state))
+    while ((least := best_by(np.minimum, meeting, leader[step], len(first))[meeting]) < leader[step]).any():
+        np.minimum.at(leader, step, least)
+    return distinct(leader)[1]
+
+
+@lru_cache(maxsize=2_000)
+def _places(vertices: tuple[Point, ...], packed_shares: bytes) -> list[tuple[Point, bool]]:
+    """For each control point of a block: its vertex or the mean of its vertices, and whether it is a vertex."""
+    if not vertices:
+        return []
+    shares = np.frombuffer(packed_shares).reshape(-1, len(vertices))
+    means, true = (shares @ np.array(vertices, dtype=float)).tolist(), (shares.max(axis=1) == 1).tolist()
+    nearest = shares.argmax(axis=1).tolist()
+    return [(vertices[i] if corner else tuple(map(Q, mean)), corner) for i, mean, corner in zip(nearest, means, true)]

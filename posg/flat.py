@@ -1,0 +1,116 @@
+"""A model's rows as arrays. They restate what is written, and know nothing of a question."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import chain, count
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from posg.arrays import Array, distinct, members, pointers_from
+from posg.numbers import ONE, ZERO, Q
+from posg.polynomial import NIL, UNIT, Polynomial
+from posg.uncertainty import Box
+
+if TYPE_CHECKING:
+    from posg.model import Model, Row
+
+
+class Flat:
+    """A step is a state and an action. It has a branch for each next state, which has an outcome for each reading.
+
+    `fixed` (by step), `moved` and `paid` (by branch) and `read` (by outcome) number the `polynomials`, of which the
+    first is 1. Amounts are in the model's own units.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.uncertainty, self.width = model.uncertainty, len(model.actions)
+        self.by_state = pointers_from(list(map(len, model.transitions)))
+        self.state = np.repeat(np.arange(len(model.states)), np.diff(self.by_state))
+        self.action = np.fromiter(chain.from_iterable(model.transitions), int)
+        rows = [row for offered in model.transitions for row in offered.values()]
+        amounts = list(map(model.amounts, self.state.tolist(), self.action.tolist()))
+        self.by_step, self.target, moved = _entries(rows)
+        paid = [by_next.get(t, NIL) for row, (_, by_next) in zip(rows, amounts) for t in row.entries]
+        action = np.repeat(self.action, np.diff(self.by_step))
+        first, sensor = distinct(self.target, action * np.fromiter(map(bool, model.sensors), bool)[self.target])
+        sensors = list(map(model.sensor, self.target[first].tolist(), action[first].tolist()))
+        by_sensor, reading, read = _entries(sensors)
+        self.branch, entry = members(by_sensor, sensor)
+        self.by_branch = pointers_from(np.diff(by_sensor)[sensor])
+        self.outcomes = self.by_branch[self.by_step]  # pointers by step
+        # The reader gives equal entries one object, so identity is enough to tell them apart.
+        lists = [[UNIT], [fixed for fixed, _ in amounts], moved, paid, read]
+        unlike = {id(p): p for listed in lists for p in listed}
+        number = dict(zip(unlike, count())).__getitem__
+        self.polynomials = list(unlike.values())
+        _, self.fixed, self.moved, self.paid, sensed = (np.fromiter(map(number, map(id, own)), int) for own in lists)
+        self.reading, self.read = reading[entry], sensed[entry]
+
+    def find(self, state: Array, action: Array) -> Array:
+        """The step of each state and action, or -1 where the action is not offered."""
+        wanted = state * self.width + action
+        step = self._codes[:-1].searchsorted(wanted)
+        return np.where(self._codes[step] == wanted, step, -1)
+
+    @cached_property
+    def _codes(self) -> Array:
+        return np.append(self.state * self.width + self.action, -2)
+
+    @cached_property
+    def some_variable(self) -> Array:
+        """By polynomial: one of its variables, or -1 for a number."""
+        return np.array([(max(p.terms, default=()) or (-1,))[0] for p in self.polynomials])
+
+    @cached_property
+    def interval(self) -> Array:
+        """By polynomial: its variable if it is an interval of an interval row, else -1."""
+        rows = np.array([block.kind == "row" for block in self.uncertainty.blocks], dtype=bool)
+        in_row = np.append(rows[np.array(self.uncertainty.block_of, dtype=int)], False)
+        return np.where(in_row[self.some_variable], self.some_variable, -1)
+
+    @cached_property
+    def named(self) -> Array:
+        """By polynomial: its own number, or that of 1 for a number or an interval."""
+        return np.arange(len(self.polynomials)) * (self.some_variable != self.interval)
+
+    @cached_property
+    def _ends(self) -> Array:
+        bounds, ends = self.uncertainty.bounds, np.empty((2, len(self.polynomials)), object)
+        ends[:] = ONE
+        (numbers,), (intervals,) = (self.some_variable < 0).nonzero(), (self.interval >= 0).nonzero()
+        ends[:, numbers] = np.fromiter((self.polynomials[p].terms.get((), ZERO) for p in numbers.tolist()), object)
+        limits = chain.from_iterable(map(bounds.__getitem__, self.interval[intervals].tolist()))
+        ends[:, intervals] = np.fromiter(limits, object).reshape(-1, 2).T
+        return ends
+
+    @cached_property
+    def _float_ends(self) -> Array:
+        return self._ends.astype(float)
+
+    @cached_property
+    def _of_interval(self) -> dict[int, int]:
+        return dict(zip(self.interval.tolist(), count()))
+
+    def ends(self, box: Box, exact: bool) -> Array:
+        """By polynomial, the least and the greatest factor by which it can differ from its `named` part in `box`."""
+        ends = self._ends if exact else self._float_ends
+        if cut := [v for v in box if v in self._of_interval]:
+            ends = ends.copy()
+            ends[:, [self._of_interval[v] for v in cut]] = np.array([box[v] for v in cut], dtype=ends.dtype).T
+        return ends
+
+    def at(self, polynomial: Array, points: Mapping[int, Mapping[int, Q]], point: Array) -> tuple[Array, Array]:
+        """Each polynomial's exact value at its point, as the distinct values and a place among them for each."""
+        first, place = distinct(polynomial, point * (self.some_variable[polynomial] >= 0))
+        listed, own = self.polynomials, polynomial[first]
+        triples = zip(own.tolist(), self.interval[own].tolist(), point[first].tolist())
+        return np.fromiter((listed[p](points[k]) if v < 0 else points[k][v] for p, v, k in triples), object), place
+
+
+def _entries(rows: list[Row]) -> tuple[Array, Array, list[Polynomial]]:
+    tables = [row.entries for row in rows]
+    keys = np.fromiter(chain.from_iterable(tables), int)
+    return pointers_from(list(map(len, tables))), keys, list(chain.from_iterable(map(dict.values, tables)))
