@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import chain, count
 from typing import TYPE_CHECKING
@@ -16,6 +16,8 @@ from posg.uncertainty import Box
 
 if TYPE_CHECKING:
     from posg.model import Model, Row
+
+Points = Sequence[Mapping[int, Q]] | Mapping[int, Mapping[int, Q]]
 
 
 class Flat:
@@ -65,6 +67,11 @@ class Flat:
         return np.array([(max(p.terms, default=()) or (-1,))[0] for p in self.polynomials])
 
     @cached_property
+    def nonzero(self) -> Array:
+        """By polynomial."""
+        return np.array([bool(p.terms) for p in self.polynomials])
+
+    @cached_property
     def interval(self) -> Array:
         """By polynomial: its variable if it is an interval of an interval row, else -1."""
         rows = np.array([block.kind == "row" for block in self.uncertainty.blocks], dtype=bool)
@@ -102,7 +109,7 @@ class Flat:
             ends[:, [self._of_interval[v] for v in cut]] = np.array([box[v] for v in cut], dtype=ends.dtype).T
         return ends
 
-    def at(self, polynomial: Array, points: Mapping[int, Mapping[int, Q]], point: Array) -> tuple[Array, Array]:
+    def at(self, polynomial: Array, points: Points, point: Array) -> tuple[Array, Array]:
         """Each polynomial's exact value at its point, as the distinct values and a place among them for each."""
         first, place = distinct(polynomial, point * (self.some_variable[polynomial] >= 0))
         listed, own = self.polynomials, polynomial[first]

@@ -9,10 +9,10 @@ import numpy as np
 
 from posg.arrays import Array, members
 from posg.policy import AgentPolicy, Table
+from reductions.steps import Steps
 from solvers.budget import Budget
 from solvers.dynamic.arena import CHANCES, Arena
 from solvers.dynamic.merged import first_sights
-from solvers.planning.tables import SharedSteps
 from solvers.planning.zones import first_beliefs, states_of
 
 MAX_CELLS = 1_500_000  # of the controller's product with the model
@@ -24,7 +24,7 @@ Decide = Callable[[int, Array], tuple[int, Array]]  # from a zone and a belief t
 class Filter:
     """Bayes's rule on an arena whose moves are single actions."""
 
-    def __init__(self, steps: SharedSteps, arena: Arena, first_zones: Array) -> None:
+    def __init__(self, steps: Steps, arena: Arena, first_zones: Array) -> None:
         self.steps, self.arena, self.first_zones, self.rules = steps, arena, first_zones, steps.rules
         self.sizes, self.cells = np.diff(arena.zones["member"]), cache(self._cells)
         self.first_sights, self.starts = first_sights(self.rules), first_beliefs(self.rules, arena, first_zones)

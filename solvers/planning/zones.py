@@ -11,15 +11,15 @@ import numpy as np
 from posg.arrays import Array, distinct, members, pointers_of
 from posg.errors import TooLargeError
 from reductions.rules import Rules
+from reductions.steps import Steps
 from solvers.budget import Budget
 from solvers.dynamic.arena import MAX_CELLS, Arena, assemble, level_of
 from solvers.dynamic.merged import first_pairs
-from solvers.planning.tables import SharedSteps
 from solvers.tables import Tables
 
 
 class _Zones:
-    def __init__(self, steps: SharedSteps) -> None:
+    def __init__(self, steps: Steps) -> None:
         self.steps, self.sets, self.size = steps, list[set[int]](), 0
         self.holding: dict[int, list[int]] = defaultdict(list)
         self.pending: dict[int, None] = {}
@@ -94,7 +94,6 @@ def first_beliefs(rules: Rules, arena: Arena, first_zones: Array) -> list[Array]
 def cyclic_arena(tables: Tables, budget: Budget) -> tuple[Arena, float, Array]:
     """The arena, its unit of reward, and the zone of each first observation."""
     steps = tables.steps
-    assert isinstance(steps, SharedSteps)
     zones, starts = _Zones(steps), _sets(*first_pairs(steps.rules)[:2])
     for states in starts:
         zones.admit(states)

@@ -12,6 +12,7 @@ from posg.uncertainty import Block, Box, Point, UncertaintySet
 from posg.witness import Cover
 
 MAX_POINTS = 200_000
+Cut = tuple[tuple[Q, ...], Q]  # (slopes, bound): slopes·x <= bound
 
 
 def leaves(uncertainty: UncertaintySet, cover: Cover, box: Box) -> Iterator[tuple[Cover, Box]]:
@@ -31,31 +32,40 @@ def sides(uncertainty: UncertaintySet, cover: Cover, box: Box) -> list[tuple[Cov
 
 
 def contains(uncertainty: UncertaintySet, block: Block, point: Mapping[int, Q]) -> bool:
+    values = [point[v] for v in block.variables]
     if block.kind == "scenarios":
-        return tuple(point[v] for v in block.variables) in block.scenarios
-    return (
-        all(uncertainty.bounds[v][0] <= point[v] <= uncertainty.bounds[v][1] for v in block.variables)
-        and (block.kind != "row" or sum(point[v] for v in block.variables) == block.total)
-        and all(c.excess(point) == 0 if c.equality else c.excess(point) <= 0 for c in block.constraints)
-    )
+        return tuple(values) in block.scenarios
+    for x, (low, high) in zip(values, map(uncertainty.bounds.__getitem__, block.variables)):
+        if not low <= x <= high:
+            return False
+    if block.kind == "row":
+        return sum(values) == block.total
+    return all(c.excess(point) == 0 if c.equality else c.excess(point) <= 0 for c in block.constraints)
 
 
 def corners(uncertainty: UncertaintySet, block: Block, box: Box) -> tuple[Point, ...]:
     """Points whose hull is the block within `box`; for scenarios, all of them in `box`."""
-    return _corners(block, tuple(box.get(v, uncertainty.bounds[v]) for v in block.variables))
+    limits = tuple(box.get(v, uncertainty.bounds[v]) for v in block.variables)
+    if block.kind == "scenarios":
+        return tuple(p for p in block.scenarios if all(low <= x <= high for x, (low, high) in zip(p, limits)))
+    return _corners(_cuts(block), limits)
 
 
 @lru_cache(maxsize=20_000)
-def _corners(block: Block, limits: tuple[tuple[Q, Q], ...]) -> tuple[Point, ...]:
-    if block.kind == "scenarios":
-        return tuple(p for p in block.scenarios if all(low <= x <= high for x, (low, high) in zip(p, limits)))
-    n = len(limits)
-    # Each cut is (slopes, bound): slopes·x <= bound. An equality is two of them.
-    cuts = [([ONE] * n, block.total), ([-ONE] * n, -block.total)] if block.kind == "row" else []
+def _cuts(block: Block) -> tuple[Cut, ...]:
+    """An equality is two cuts."""
+    n = len(block.variables)
+    cuts = [((ONE,) * n, block.total), ((-ONE,) * n, -block.total)] if block.kind == "row" else []
     for excess, equality in sorted(block.constraints, key=lambda c: not c.equality):
-        slopes = [excess.terms.get((v,), ZERO) for v in block.variables]
-        cuts += [(slopes, -excess.offset), ([-s for s in slopes], excess.offset)][: 1 + equality]
-    cuts += [([Q(int(i == j)) for j in range(n)], high) for i, (_, high) in enumerate(limits)]
+        slopes = tuple(excess.terms.get((v,), ZERO) for v in block.variables)
+        cuts += [(slopes, -excess.offset), (tuple(-s for s in slopes), excess.offset)][: 1 + equality]
+    return tuple(cuts)
+
+
+@lru_cache(maxsize=20_000)
+def _corners(own: tuple[Cut, ...], limits: tuple[tuple[Q, Q], ...]) -> tuple[Point, ...]:
+    n = len(limits)
+    cuts = [*own, *((tuple(Q(int(i == j)) for j in range(n)), high) for i, (_, high) in enumerate(limits))]
     # Start from a simplex around the box. Each vertex carries the faces that it lies on, as bits.
     size, everywhere = 1 + sum(abs(high - low) for low, high in limits), (2 << n) - 1
     found = {
@@ -93,7 +103,7 @@ def settled(uncertainty: UncertaintySet, stuck: frozenset[int]) -> frozenset[int
     return frozenset(found)
 
 
-def blossoms(vertices: Sequence[Mapping[int, Q]], monomials: Sequence[Monomial]) -> list[list[Q]]:
+def blossoms(vertices: Sequence[Sequence[Q] | Mapping[int, Q]], monomials: Sequence[Monomial]) -> list[list[Q]]:
     """[multiset of d vertices][monomial]: the monomials' blossoms of degree d, their highest degree.
 
     At any point of the hull, the vector of monomials is a convex combination of these rows.
@@ -127,21 +137,25 @@ def blossoms(vertices: Sequence[Mapping[int, Q]], monomials: Sequence[Monomial])
     return [[values[m] for m in monomials] for _, values in layer]
 
 
+@lru_cache(maxsize=2_000)
+def _own_rows(vertices: tuple[Point, ...], monomials: tuple[Monomial, ...], apart: bool) -> set[tuple[Q, ...]]:
+    """The monomials' control points on the hull of `vertices` or, if those stand `apart`, their values."""
+    if apart or not vertices:
+        return {tuple(prod((vertex[v] for v in m), start=ONE) for m in monomials) for vertex in vertices}
+    return set(map(tuple, blossoms(vertices, monomials)))
+
+
 def control_points(
     uncertainty: UncertaintySet, polynomials: Sequence[Polynomial], blocks: Sequence[int], box: Box
 ) -> list[list[Q]]:
     """[control point][polynomial]. Within `box`, the polynomials' vector is a convex combination of these rows."""
-    monomials = list({m for p in polynomials for m in p.terms})
+    monomials = sorted({m for p in polynomials for m in p.terms})
     rows = [[ONE] * len(monomials)]
     for index in blocks:
         block = uncertainty.blocks[index]
-        vertices = [dict(zip(block.variables, point)) for point in corners(uncertainty, block, box)]
-        parts = [tuple(v for v in m if uncertainty.block_of[v] == index) for m in monomials]
-        if block.kind == "scenarios" or not vertices:
-            own = [[prod((vertex[v] for v in part), start=ONE) for part in parts] for vertex in vertices]
-        else:
-            own = blossoms(vertices, parts)
-        unlike = set(map(tuple, own))
+        local = {v: i for i, v in enumerate(block.variables)}
+        parts = tuple(tuple(local[v] for v in m if v in local) for m in monomials)
+        unlike = _own_rows(corners(uncertainty, block, box), parts, block.kind == "scenarios")
         if len(rows) * len(unlike) > MAX_POINTS:
             raise TooLargeError(f"one step has over {MAX_POINTS:,} control points")
         rows = [[x * y for x, y in zip(row, other)] for row in rows for other in unlike]

@@ -11,10 +11,10 @@ from posg.policy import ANY, AgentPolicy
 from posg.question import Question
 from posg.result import Bound
 from posg.uncertainty import Box
-from posg.witness import Afresh, Values
-from theory_checks.checker.afresh import Options, _Afresh, least
-from theory_checks.checker.agent_run import AgentRun
+from posg.witness import Values
+from theory_checks.checker.afresh import least
 from theory_checks.checker.endless import EndlessGame, Positions
+from theory_checks.checker.options import Tabulation
 
 
 def endless_floor(model: Model, question: Question, agent: AgentPolicy, witness: Values) -> Bound:
@@ -24,7 +24,7 @@ def endless_floor(model: Model, question: Question, agent: AgentPolicy, witness:
     if not len(witness.values):
         return game.limit(-1)
     scenario = Positions(game, witness).nature
-    tabulated, starts, corrections = _Templates(game, agent, witness), [], []
+    tabulated, starts, corrections = tabulation(game, witness), [], []
     for number, box in _cells(game, scenario).items():
         own = Positions(game, Values(witness.positions[scenario == number], witness.values[scenario == number]))
         start, node, chance = game.agent_starts(agent, game.start_state, game.start_reading)
@@ -55,40 +55,12 @@ def _cells(game: EndlessGame, scenario: Array) -> dict[int, Box]:
     raise VerificationError("the witness keeps nature to one scenario, which needs scenarios and full stickiness")
 
 
-class _Templates(_Afresh):
-    """States whose steps hold the same polynomials and intervals, whatever they lead to, are tabulated once."""
-
-    def __init__(self, game: EndlessGame, agent: AgentPolicy, witness: Values) -> None:
-        uncertainty, alike = game.model.uncertainty, dict[object, int]()
-        kinds = []
-        for number, polynomial in enumerate(game.polynomials):
-            v = min(polynomial.variables, default=None)
-            interval = v is not None and uncertainty.blocks[uncertainty.block_of[v]].kind == "row"
-            kinds.append(alike.setdefault(uncertainty.bounds[v] if interval and v is not None else number, number))
-        kind = np.array(kinds)
-        steps = np.column_stack([np.diff(game.by_step), kind[game.fixed]])
-        branches = np.column_stack([np.diff(game.by_branch), kind[game.moved], kind[game.paid]])
-        outcomes = kind[game.read]
-        a, b, c = (ends[game.by_state].tolist() for ends in (np.arange(len(steps) + 1), game.by_step, game.outcomes))
-        run, known = AgentRun(game, agent), dict[object, int]()
-        self.template = np.zeros(len(steps), int)
-        for s in np.unique(witness.positions[:, 0]).tolist():
-            parts = steps[a[s] : a[s + 1]], branches[b[s] : b[s + 1]], outcomes[c[s] : c[s + 1]]
-            key = s if s in witness.steps else tuple(part.tobytes() for part in parts)
-            if key not in known:
-                known[key] = len(run.steps)
-                for action in game.model.transitions[s]:
-                    run.step(s, action)
-            self.template[a[s] : a[s + 1]] = known[key] - a[s]
-        self.template += np.arange(len(steps))
-        super().__init__(run, Afresh(steps=witness.steps))
-        self.group = np.zeros(len(run.steps), int)
-        for number, (own, _, _) in enumerate(self.groups):
-            self.group[own] = number
+def tabulation(game: EndlessGame, witness: Values) -> Tabulation:
+    return Tabulation(game, members(game.by_state, np.unique(witness.positions[:, 0]))[1], witness.steps)
 
 
 def _decisions(
-    game: EndlessGame, agent: AgentPolicy, own: Positions, tabulated: _Templates, box: Box
+    game: EndlessGame, agent: AgentPolicy, own: Positions, tabulated: Tabulation, box: Box
 ) -> tuple[Array, Array, Array, Array]:
     """For the acts that one choice of nature has to serve: their position, an action, their share and least gain."""
     position, action, chance = game.agent_acts(agent, own.agent, own.state)
@@ -105,10 +77,10 @@ def _decisions(
     # Differences are exactly 0 between equal values, so a cycle that gains nothing loses nothing to rounding.
     terms = game.discount * np.r_[edge * (there - here[act[live[link]]]), -here[act[ended]]]
     after = game.total(np.r_[live[link], ended], terms, len(outcome), -1)
-    table: Options = tabulated.options(box)
-    template, slots = tabulated.template[step], act.searchsorted(np.arange(len(step)))
+    table = tabulated.options(box)
+    listed, slots = tabulated.steps.searchsorted(step), act.searchsorted(np.arange(len(step)))
     plain = _least_outcome(game, step, act, outcome, after) if (table.outcome < 0).any() else None
-    act, option = members(table.by_step, template)
+    act, option = members(table.by_step, listed)
     owner, branch = members(table.by_option, option)
     holder, outcome = members(table.by_branch, branch)
     low, high, reward, mass = table.branch[branch].T
@@ -116,9 +88,9 @@ def _decisions(
     sensed = _least(game, holder, cost, table.outcome[outcome, 0], table.outcome[outcome, 1], mass)
     cost = game.total(np.tile(np.arange(len(branch)), 2), np.r_[reward, sensed], len(branch), -1)
     moved = _least(game, owner, cost, low, high, table.option[option, 1])
-    first, decision = distinct(position, tabulated.group[template])
-    widths = np.diff(table.by_step)[template[first]]
-    column = (widths.cumsum() - widths)[decision[act]] + option - table.by_step[template[act]]
+    first, decision = distinct(position, tabulated.group[listed])
+    widths = np.diff(table.by_step)[listed[first]]
+    column = (widths.cumsum() - widths)[decision[act]] + option - table.by_step[listed[act]]
     terms = np.r_[moved, table.option[option, 0], -game.leak * here[act]] * np.tile(chance[act], 3)
     worth = game.total(np.tile(column, 3), terms, widths.sum(), -1)
     gains = best_by(np.minimum, spans(widths, widths)[0], worth, len(first))

@@ -20,7 +20,7 @@ from posg.result import Bound
 from posg.witness import Values
 from theory_checks.checker.afresh import least
 from theory_checks.checker.endless import EndlessGame, Positions
-from theory_checks.checker.endless_floor import _decisions, _Templates
+from theory_checks.checker.endless_floor import _decisions, tabulation
 from theory_checks.checker.endless_run import EndlessRun
 from theory_checks.checker.semantics import EPSILON
 
@@ -57,7 +57,7 @@ def average_floor(model: Model, question: Question, agent: AgentPolicy, witness:
         raise VerificationError("the witness has an infinite value, which an average cannot have")
     start, node, _ = game.agent_starts(agent, game.start_state, game.start_reading)
     own.find(game.start_state[start], np.full(len(node), ANY), node)
-    position, _, _, gains = _decisions(game, agent, own, _Templates(game, agent, witness), {})
+    position, _, _, gains = _decisions(game, agent, own, tabulation(game, witness), {})
     return game.settle(game.total(position, gains, len(own.values), -1).min(), -1)
 
 

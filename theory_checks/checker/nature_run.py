@@ -1,6 +1,5 @@
 """The POMDP on (state, nature's node) that nature's policy leaves to the agent, and whether that policy is legal."""
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -35,10 +34,7 @@ class NatureRun:
         self.game, self.policy, self.levels = game, policy, list[Level]()
         self.points = [Assignment(policy.base, changes) for changes in policy.assignments]
         self.check_inside()
-        self.kernel = cache(self._kernel)
-        self.offered = np.array([a for rows in game.model.transitions for a in rows], dtype=int)
-        self.offers = np.cumsum([0, *map(len, game.model.transitions)])
-        question, unmerged = game.question, game.roundings
+        question, unmerged, flat = game.question, game.roundings, game.model.flat
         seen = game.sees(game.start_state, game.start_reading)
         if question.stickiness == "full":  # nature commits without seeing the first observation
             seen = [np.full(len(game.start_state), ANY)] * 4
@@ -51,8 +47,8 @@ class NatureRun:
         for t in range(question.horizon):
             if not len(state):
                 break
-            pair, offer = members(self.offers, state)
-            action, hidden = self.offered[offer], np.full(len(pair), ANY)
+            pair, step = members(flat.by_state, state)
+            action, hidden = flat.action[step], np.full(len(pair), ANY)
             knows_state = question.nature_sees in ("all", "state") and (t > 0 or question.stickiness != "full")
             act, assignment, chance = policy.choose(
                 node[pair],
@@ -60,13 +56,14 @@ class NatureRun:
                 action if question.agent_first else hidden,
                 game.exact,
             )
-            first, kind = distinct(state[pair[act]], action[act], assignment)
-            keys = np.column_stack([state[pair[act]], action[act], assignment])[first].tolist()
-            rewards, outcomes, chances = zip(*(self.kernel(*key, t + 1 < question.horizon) for key in keys))
-            paid = chance * game.numbers(rewards)[kind]
-            move, outcome = members(np.cumsum([0, *map(len, outcomes)]), kind)
-            to, reading = np.array([o for found in outcomes for o in found], dtype=int).reshape(-1, 2)[outcome].T
-            chance = chance[move] * game.numbers([c for found in chances for c in found])[outcome] * game.discount
+            first, kind = distinct(step[act], assignment)
+            rewards, owner, outcomes, chances = self.kernels(
+                step[act[first]], assignment[first], t + 1 < question.horizon
+            )
+            paid = chance * rewards[kind]
+            move, entry = members(pointers_of(owner, len(first)), kind)
+            to, reading = flat.target[flat.branch[outcomes[entry]]], flat.reading[outcomes[entry]]
+            chance = chance[move] * chances[entry] * game.discount
             link, next_node, edge_chance = policy.follow(
                 node[pair[act[move]]], assignment[move], action[act[move]], *game.sees(to, reading), exact=game.exact
             )
@@ -105,20 +102,25 @@ class NatureRun:
         first, number = distinct(state, node)
         return state[first], node[first], number[:reached], number[reached:]
 
-    def _kernel(
-        self, state: int, action: int, assignment: int, goes_on: bool
-    ) -> tuple[Q, list[tuple[int, int]], list[Q]]:
-        model, point = self.game.model, self.points[assignment]
-        row = {t: p(point) for t, p in model.transitions[state][action].entries.items()}
-        fixed, by_next = model.amounts(state, action)
-        reward = model.sign * (fixed(point) + sum(row[t] * amount(point) for t, amount in by_next.items()))
-        joint = {
-            (t, z): chance * p(point)
-            for t, chance in row.items()
-            if goes_on and t not in model.terminal
-            for z, p in model.sensor(t, action).entries.items()
-        }
-        return reward, [outcome for outcome, chance in joint.items() if chance], list(filter(None, joint.values()))
+    def kernels(self, step: Array, assignment: Array, goes_on: bool) -> tuple[Array, Array, Array, Array]:
+        """Each step's reward under its assignment; and for each way to go on, its owner, outcome and probability."""
+        game, flat = self.game, self.game.model.flat
+
+        def at(polynomial: Array, chosen: Array) -> Array:
+            values, place = flat.at(polynomial, self.points, chosen)
+            return values[place]
+
+        owner, branch = members(flat.by_step, step)
+        moved = at(flat.moved[branch], assignment[owner])
+        pays = np.flatnonzero(flat.nonzero[flat.paid[branch]])
+        paid = moved[pays] * at(flat.paid[branch[pays]], assignment[owner[pays]])
+        reward = at(flat.fixed[step], assignment) + sum_by(owner[pays], paid, len(step))
+        live = np.flatnonzero(goes_on and moved.astype(bool) & (game.first_action[flat.target[branch]] >= 0))
+        holder, outcome = members(flat.by_branch, branch[live])
+        owner = owner[live[holder]]
+        chance = moved[live[holder]] * at(flat.read[outcome], assignment[owner])
+        kept = chance.astype(bool)
+        return game.model.sign * game.numbers(reward), owner[kept], outcome[kept], game.numbers(chance[kept])
 
     def check_inside(self) -> None:
         uncertainty = self.game.model.uncertainty

@@ -84,10 +84,10 @@ class _Nested:
         self.radius = [max(b - c, c - a) or Q(1) for (a, b), c in zip(uncertainty.bounds, self.centre)]
         points = [[*map(self.scaled, self.scenarios.variables, point)] for point in self.scenarios.scenarios]
         self.scenario_values = self.game.numbers(points or [()])
+        flat = self.model.flat
+        self.state, self.action = flat.state[run.steps], flat.action[run.steps]
         self.tabulate()
-        self.action = np.array([a for _, a in run.steps])
-        state, reading = np.array(run.outcomes).T
-        self.seen = np.column_stack(self.game.sees(state, reading))
+        self.seen = np.column_stack(self.game.sees(flat.target[flat.branch[run.outcomes]], flat.reading[run.outcomes]))
         self.sight = distinct(*self.seen.T)[1]
         self.acts = [pointers_of(level.act_pair, level.pairs) for level in run.levels]
         self.links = [level.link_slot.searchsorted(level.act_slots) for level in run.levels]
@@ -107,7 +107,7 @@ class _Nested:
     def tabulate(self) -> None:
         """The terms of each outcome's chance, and after those of each step's expected reward."""
         model, chances, rewards = self.model, [], []
-        for state, action in self.run.steps:
+        for state, action in zip(self.state.tolist(), self.action.tolist()):
             row = model.transitions[state][action].entries
             fixed, by_next = model.amounts(state, action)
             chances += [p * q for t, p in row.items() for q in model.sensor(t, action).entries.values()]
