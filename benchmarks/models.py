@@ -42,3 +42,28 @@ def shared_model(seed, states=4):
             "nature": {s: f"n{i // 2 % 2}" for i, s in enumerate(names)},
         },
     }
+
+
+def inventory(levels, shared=False):
+    """A shop whose stock is miscounted now and then. Demand has intervals, or hangs on one shared variable."""
+    names, orders = [f"n{i}" for i in range(levels)], {"wait": 0, "few": 2, "many": 4}
+    demand = ("0.6*(1 - busy)", "0.4", "0.6*busy") if shared else ([0.2, 0.4], [0.3, 0.5], [0.2, 0.4])
+    band = [f"band{i // 3}" for i in range(levels)]
+    transitions, rewards, sensors = {}, {}, {}
+    for stock, name in enumerate(names):
+        transitions[name], rewards[name] = {}, {}
+        for action, order in orders.items():
+            held = max(2, min(levels - 1, stock + order))  # an emergency delivery tops it up to 2
+            cost = order + 2 * bool(order) + 6 * max(0, 2 - stock - order) + stock % 7 / 4
+            transitions[name][action] = {names[held - sold]: chance for sold, chance in enumerate(demand)}
+            rewards[name][action] = {names[held - sold]: 4 * sold - cost for sold in range(3)}
+        sensors[name] = {"*": {band[stock]: 0.85, band[stock - 3]: 0.15}}
+    return {
+        "actions": list(orders),
+        "discount": 0.9,
+        "initial": dict.fromkeys(names, f"1/{levels}"),
+        "variables": {"busy": [0.3, 0.7]} if shared else {},
+        "transitions": transitions,
+        "rewards": rewards,
+        "observations": {"agent": sensors},
+    }

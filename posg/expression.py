@@ -18,6 +18,7 @@ MAX_PRODUCTS = 500_000  # of one term by another, in one expression
 MAX_BITS = 12_000  # of a coefficient's denominator
 
 NAME = re.compile(r"[^\W\d]\w*")
+_DECIMAL = re.compile(DECIMAL)
 _TOKEN = re.compile(rf"{DECIMAL}|{NAME.pattern}|\*\*|\S")
 # Signs as they arrive when pasted from a paper.
 _TYPESET = str.maketrans({"−": "-", "–": "-", "×": "*", "·": "*", "≤": "<=", "≥": ">=", "²": "^2", "³": "^3"})
@@ -48,8 +49,8 @@ class _Parser:
             raise TooLargeError(f"parentheses are limited to {MAX_NESTING} levels")
         parts = [self.product(depth)]
         while sign := self.take("+", "-"):
-            parts.append(self.product(depth).scaled(ONE if sign == "+" else -ONE))
-        return _within_limits(Polynomial.sum(parts))
+            parts.append(self.product(depth) if sign == "+" else self.product(depth).scaled(-ONE))
+        return _within_limits(Polynomial.sum(parts) if len(parts) > 1 else parts[0])
 
     def product(self, depth: int) -> Polynomial:
         result = self.power(depth)
@@ -95,7 +96,7 @@ class _Parser:
             if self.take("("):
                 raise InputError(f"not a polynomial: functions such as {brief(token)} are not allowed")
             raise unknown("variable", token, self.variables)
-        if not re.fullmatch(DECIMAL, token):
+        if not _DECIMAL.fullmatch(token):
             raise InputError(f"unexpected {brief(token)}")
         return Polynomial.constant(rational(token))
 
@@ -107,12 +108,13 @@ class _Parser:
 
 
 def _within_limits(polynomial: Polynomial) -> Polynomial:
-    if polynomial.degree > MAX_DEGREE:
-        raise TooLargeError(f"the degree is limited to {MAX_DEGREE}")
     if len(polynomial.terms) > MAX_TERMS:
         raise TooLargeError(f"an expression is limited to {MAX_TERMS:,} terms once expanded")
-    if any(abs(c) > MAX_MAGNITUDE or c.denominator.bit_length() > MAX_BITS for c in polynomial.terms.values()):
-        raise TooLargeError(f"coefficients are limited to 1e30 in size, and denominators to {MAX_BITS:,} bits")
+    for monomial, c in polynomial.terms.items():
+        if len(monomial) > MAX_DEGREE:
+            raise TooLargeError(f"the degree is limited to {MAX_DEGREE}")
+        if abs(c) > MAX_MAGNITUDE or c.denominator.bit_length() > MAX_BITS:
+            raise TooLargeError(f"coefficients are limited to 1e30 in size, and denominators to {MAX_BITS:,} bits")
     return polynomial
 
 

@@ -4,6 +4,7 @@ import math
 import re
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 from numbers import Rational, Real
 from typing import TYPE_CHECKING
 
@@ -23,20 +24,30 @@ _NUMBER = re.compile(rf"\s*([-+]?{DECIMAL})\s*(?:/\s*({DECIMAL})\s*)?")
 
 def rational(value: object) -> Q:
     """Read a number exactly. A float passes through its shortest decimal text, so 0.1 is one tenth."""
+    if type(value) is str:
+        return _from_text(value)
     if isinstance(value, bool) or not isinstance(value, str | Decimal | Real):
         raise InputError(f"expected a number, found {brief(value)}")
     if isinstance(value, Rational):
-        number = Q(int(value.numerator), int(value.denominator))
-    else:
-        text = str(value).replace("−", "-")
-        match = _NUMBER.fullmatch(text) if len(text) <= MAX_NUMBER_LENGTH else None
-        if not match:
-            raise InputError(f"expected a finite number such as 0.25 or '1/3', found {brief(value)}")
-        number = Q(*Decimal(match[1]).as_integer_ratio())
-        if match[2]:
-            if not Decimal(match[2]):
-                raise InputError(f"{brief(value)} divides by zero")
-            number /= Q(*Decimal(match[2]).as_integer_ratio())
+        return _within_limit(Q(int(value.numerator), int(value.denominator)))
+    return _from_text.__wrapped__(value)
+
+
+@lru_cache(maxsize=4096)  # a large file repeats a few numbers
+def _from_text(value: object) -> Q:
+    text = str(value).replace("−", "-")
+    match = _NUMBER.fullmatch(text) if len(text) <= MAX_NUMBER_LENGTH else None
+    if not match:
+        raise InputError(f"expected a finite number such as 0.25 or '1/3', found {brief(value)}")
+    number = Q(*Decimal(match[1]).as_integer_ratio())
+    if match[2]:
+        if not Decimal(match[2]):
+            raise InputError(f"{brief(value)} divides by zero")
+        number /= Q(*Decimal(match[2]).as_integer_ratio())
+    return _within_limit(number)
+
+
+def _within_limit(number: Q) -> Q:
     if abs(number) > MAX_MAGNITUDE:
         raise InputError("numbers are limited to 1e30 in size")
     return number

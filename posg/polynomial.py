@@ -13,10 +13,10 @@ Monomial = tuple[int, ...]  # variables in rising order, repeated for powers
 class Polynomial:
     """Never changed once made. No term has a zero coefficient, so a variable occurs only if it matters."""
 
-    __slots__ = ("terms",)
+    __slots__ = ("_hash", "terms")
 
     def __init__(self, terms: dict[Monomial, Q]) -> None:
-        self.terms = terms
+        self.terms, self._hash = terms, 0
 
     @staticmethod
     def constant(value: Q) -> Polynomial:
@@ -44,7 +44,8 @@ class Polynomial:
         return isinstance(other, Polynomial) and self.terms == other.terms
 
     def __hash__(self) -> int:
-        return hash(frozenset(self.terms.items()))
+        self._hash = self._hash or hash(frozenset(self.terms.items()))
+        return self._hash
 
     def __repr__(self) -> str:
         return f"Polynomial({self.terms})"
@@ -68,6 +69,8 @@ class Polynomial:
         )
 
     def scaled(self, factor: Q) -> Polynomial:
+        if factor == 1:
+            return self
         return Polynomial({m: c * factor for m, c in self.terms.items()} if factor else {})
 
     @property

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cache, cached_property
+from operator import mul
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class Rules:
         self.outcomes = cache(self._outcomes)
         self.sticking = cache(self._sticking)
         self.used = cache(self._used)
+        self._times, self._expected = cache(mul), cache(self._expectation)  # large models repeat a few entries
 
     @cached_property
     def base(self) -> tuple[Q, ...]:
@@ -138,13 +140,16 @@ class Rules:
         """The expected reward of a step."""
         fixed, by_next = self.model.amounts(state, action)
         row = self.model.transitions[state][action].entries
-        return Polynomial.sum([fixed, *(row[t] * amount for t, amount in by_next.items())]).scaled(Q(self.model.sign))
+        return self._expected(fixed, *(self._times(row[t], amount) for t, amount in by_next.items()))
+
+    def _expectation(self, *parts: Polynomial) -> Polynomial:
+        return Polynomial.sum(parts).scaled(Q(self.model.sign))
 
     def _outcomes(self, state: int, action: int) -> list[tuple[int, int, Polynomial]]:
         """(next state, reading, probability), for the next states where the run goes on."""
         model = self.model
         return [
-            (t, z, moved * read)
+            (t, z, self._times(moved, read))
             for t, moved in model.transitions[state][action].entries.items()
             if t not in model.terminal
             for z, read in model.sensor(t, action).entries.items()
@@ -172,7 +177,7 @@ class Rules:
         if not model.uncertainty.declared:  # each interval row is used once in a step
             return True
         steps = ((s, a) for s in self.reachable for a in model.transitions[s])
-        return not self.curved_blocks(p for step in steps for p in self.polynomials(*step))
+        return not self.curved_blocks({p for step in steps for p in self.polynomials(*step)})
 
     @cached_property
     def stickable(self) -> frozenset[int]:

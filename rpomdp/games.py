@@ -66,10 +66,8 @@ class Game:
         """For each sequence of the tree, its information set and its last move."""
         own = getattr(self.tree, player)
         moves = zip(own.infoset[1:].tolist(), own.move[1:].tolist())
-        return [
-            "",
-            *(f"{infoset_name(player, infoset)}: {self.posg.move_name(player, move)}" for infoset, move in moves),
-        ]
+        names = {move: self.posg.move_name(player, move) for move in set(own.move[1:].tolist())}
+        return ["", *(f"{infoset_name(player, infoset)}: {names[move]}" for infoset, move in moves)]
 
     def policies(self, x: Any, y: Any) -> tuple[AgentPolicy, NaturePolicy]:
         """Realisation plans on the sequence form's columns, as policies in the model's names."""

@@ -85,8 +85,13 @@ def _parser() -> Any:
     import lark
 
     class Statements(lark.Transformer):
-        def start(self, statements: list[_Statement]) -> list[_Statement]:
-            return statements
+        def start(self, statements: list[Any]) -> list[_Statement]:
+            return [found if isinstance(found, _Statement) else self.whole(found) for found in statements]
+
+        def whole(self, token: Any) -> _Statement:
+            _, *named, rest = token.split(":")
+            last, *words = rest.split()
+            return _Statement(token.line, token[0], [*map(str.strip, named), last], words)
 
         def setting(self, tokens: list[Any]) -> _Statement:
             return _Statement(tokens[0].line, " ".join(tokens[0][:-1].split()), [], " ".join(tokens[1:]).split())

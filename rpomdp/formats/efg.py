@@ -2,6 +2,7 @@
 
 import math
 from decimal import Decimal, localcontext
+from functools import cache
 from urllib.parse import quote
 
 import numpy as np
@@ -61,39 +62,41 @@ def efg_text(tree: GameTree, note: str) -> str:
     lines = [f'EFG 2 R "{label(posg.model.name or "robust POMDP")}" {{ "agent" "nature" }}', f'"{label(note)}"', ""]
     edges = [pointers_of(level.node, len(level.position)).tolist() for level in levels]
     outcomes = [pointers_of(level.edge, len(level.node)).tolist() for level in levels]
-    names: dict[tuple[Player, int], str] = {}
+    columns = []
+    for depth, level in enumerate(levels):
+        moves, rewards = (
+            getattr(tree, level.player).move[level.sequence],
+            level.reward * posg.model.discount ** (depth // 2),
+        )
+        columns.append([column.tolist() for column in (level.infoset, moves, rewards, level.child, level.chance)])
     counts: dict[Player, dict[int, int]] = {"agent": {}, "nature": {}}
+    name = cache(lambda player, move: f'"{label(posg.move_name(player, move))}"')
+    payoffs = cache(lambda total: f"{_number(total)}, {_number(-total)}")
 
-    def leaf(total: Q) -> None:
-        lines.append(f't "" {len(lines)} "" {{ {_number(total)}, {_number(-total)} }}')
+    @cache
+    def lottery(*chances: Q) -> str:
+        return " ".join(f'"o{i}" {chance}' for i, chance in enumerate(_probabilities(list(chances))))
 
-    def draw(depth: int, total: Q, children: list[tuple[int, Q]], endings: list[tuple[Q, Q]]) -> None:
+    def draw(depth: int, total: Q, children: list[int], chances: list[Q], endings: list[tuple[Q, Q]]) -> None:
         endings = [ending for ending in endings if ending[1]]
         if len(children) + len(endings) > 1:
-            chances = _probabilities([chance for _, chance in (*children, *endings)])
-            lines.append(f'c "" {len(lines)} "" {{ ' + " ".join(f'"o{i}" {c}' for i, c in enumerate(chances)) + " } 0")
-        for child, _ in children:
+            lines.append(f'c "" {len(lines)} "" {{ {lottery(*chances, *(chance for _, chance in endings))} }} 0')
+        for child in children:
             decide(depth, child, total)
         for bonus, _ in endings:
-            leaf(total + bonus)
+            lines.append(f't "" {len(lines)} "" {{ {payoffs(total + bonus)} }}')
 
     def decide(depth: int, node: int, total: Q) -> None:
-        level = levels[depth]
-        player, infoset, own = level.player, int(level.infoset[node]), range(*edges[depth][node : node + 2])
-        moves = [(player, int(getattr(tree, player).move[level.sequence[edge]])) for edge in own]
-        for move in moves:
-            if move not in names:
-                names[move] = f'"{label(posg.move_name(*move))}"'
-        if len(moves) > 1 or depth < 2:  # a forced move only swells other solvers' matrices, but each player needs one
+        player, (infosets, moves, rewards, children, chances) = levels[depth].player, columns[depth]
+        infoset, (begin, end), pointers = infosets[node], edges[depth][node : node + 2], outcomes[depth]
+        if end - begin > 1 or depth < 2:  # a forced move only swells other solvers' matrices, but each player needs one
             number = counts[player].setdefault(infoset, len(counts[player]) + 1)
-            listed = " ".join(names[move] for move in moves)
+            listed = " ".join([name(player, move) for move in moves[begin:end]])
             lines.append(f'p "" {1 + (player == "nature")} {number} "{infoset_name(player, infoset)}" {{ {listed} }} 0')
-        for edge in own:
-            after = slice(*outcomes[depth][edge : edge + 2])
-            children = list(zip(level.child[after].tolist(), level.chance[after]))
-            earned = total + posg.model.discount ** (depth // 2) * level.reward[edge]
-            draw(depth + 1, earned, children, [(ZERO, ONE - sum(chance for _, chance in children))])
+        for edge in range(begin, end):
+            own = chances[after := slice(pointers[edge], pointers[edge + 1])]
+            draw(depth + 1, total + rewards[edge], children[after], own, [(ZERO, ONE - sum(own))])
 
-    starts, arrived = list(enumerate(posg.initial.values())) if levels else [], abs(posg.rules.arrived)
-    draw(0, ZERO, starts, [(Q(posg.model.sign), arrived), (ZERO, 1 - arrived - sum(chance for _, chance in starts))])
+    starts, arrived = list(posg.initial.values()) if levels else [], abs(posg.rules.arrived)
+    draw(0, ZERO, list(range(len(starts))), starts, [(Q(posg.model.sign), arrived), (ZERO, 1 - arrived - sum(starts))])
     return "\n".join(lines) + "\n"

@@ -175,7 +175,7 @@ def read_rows(columns: Mapping[str, Names], document: object, required: Sequence
                 if entry not in (range(names) if isinstance(names, int) and entry is not None else known):
                     raise unknown(title, entry, known)
                 numbers[entry] = known.get(entry, entry)
-            rows[:, i] = [numbers[entry] for entry in column]
+            rows[:, i] = np.fromiter(map(numbers.__getitem__, column), int, len(column))
     with at("weight"):
         if set(map(type, weights)) <= {float, Decimal}:
             return rows, np.array(weights, dtype=float)

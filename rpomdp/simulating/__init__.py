@@ -159,7 +159,7 @@ def simulate(
         batch = totals[begin : begin + player.batch]
         batch[:], unfinished, more = player.play(len(batch), steps, traces - len(traced))
         cut, traced = cut + unfinished * (question.horizon is None), traced + more
-    ends = _interval(loaded, totals, float(confidence), cut, steps, player.amounts.largest)
+    ends = _interval(loaded, totals, float(confidence), cut, steps, player.largest_amount)
     return Simulation(
         loaded, question, kind, int(seed), totals, float(confidence), ends, cut, int(steps), traced, worst
     )

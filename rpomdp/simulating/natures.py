@@ -9,7 +9,7 @@ from posg.errors import InputError
 from posg.geometry import corners
 from posg.policy import ANY, Assignment, Draws, NaturePolicy
 from reductions.rules import Rules
-from theory_checks.checker.cells import contains
+from theory_checks.checker.cells import departure
 
 MIXED_CORNERS = 8  # a random point of a polytope is a mixture of at most so many of its corners
 
@@ -68,7 +68,8 @@ class PolicyNature:
         self.changed = np.array([*(x for _, x in changes), 0.0])
         if not trusted:
             self.check_sight()
-            self.check_inside()
+            if values := departure(rules.model.uncertainty, policy.base, self.points):
+                raise InputError(f"this nature leaves the uncertainty set: {values}")
 
     def check_sight(self) -> None:
         """A rule that names what is hidden would never fire, and another nature would play in this one's place."""
@@ -81,15 +82,6 @@ class PolicyNature:
         ):
             if not self.fixed and (rules.rule_keys[:, columns] != ANY).any():
                 raise InputError(f"this nature looks at something that the question hides from it ({question})")
-
-    def check_inside(self) -> None:
-        uncertainty = self.rules.model.uncertainty
-        checks = [(Assignment(self.policy.base, {}), list(range(len(uncertainty.blocks))))]
-        for point, blocks in checks + [(point, uncertainty.blocks_of(point)) for point in self.points]:
-            for block in (uncertainty.blocks[index] for index in blocks):
-                if not contains(uncertainty, block, point):
-                    values = ", ".join(f"{uncertainty.names[v]} = {point[v]}" for v in block.variables[:8])
-                    raise InputError(f"this nature leaves the uncertainty set: {values}")
 
     def begin(self, count: int) -> None:
         self.node, self.last, self.action = np.zeros((3, count), int)

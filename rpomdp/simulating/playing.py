@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posg.arrays import Array, distinct, members, sum_by
+from posg.arrays import Array, distinct, members, pointers_of, sum_by
 from posg.errors import InputError
-from posg.model import Model, Row
 from posg.policy import FIRST, AgentPolicy, Draws
 from posg.polynomial import NIL, Polynomial
 from reductions.rules import Rules
@@ -48,7 +47,7 @@ class _Polynomials:
         self.by_term = np.cumsum([0, *(len(m) for _, m, _ in terms)])
         self.factor = np.array([v for _, m, _ in terms for v in m], dtype=int)
         sizes = np.abs(self.coefficient) * (np.multiply.reduceat(reach[self.factor], self.by_term[:-1]) if terms else 1)
-        self.largest = float((np.abs(self.offset) + sum_by(owner, sizes, len(polynomials))).max(initial=0))
+        self.sizes = np.abs(self.offset) + sum_by(owner, sizes, len(polynomials))  # over all of U
 
     def at(self, which: Array, nature: Nature, key: Array) -> Array:
         if not len(self.factor):
@@ -63,47 +62,31 @@ class _Polynomials:
         return self.offset[which] + sum_by(owner, self.coefficient[term] * values, len(which))
 
 
-class _Rows:
-    def __init__(self, rows: Sequence[Row], reach: Array) -> None:
-        self.pointers = np.cumsum([0, *(len(row.entries) for row in rows)])
-        self.outcome = np.array([t for row in rows for t in row.entries], dtype=int)
-        self.chances = _Polynomials([p for row in rows for p in row.entries.values()], reach)
-
-    def draw(self, row: Array, nature: Nature, key: Array, rng: np.random.Generator) -> Array:
-        """An entry of each row. Runs that share a row and an assignment share the work."""
-        first, kind = distinct(row, key) if len(self.chances.factor) else distinct(row)
-        owner, entry = members(self.pointers, row[first])
-        chances = self.chances.at(entry, nature, key[first[owner]])
-        return entry[pick(owner.searchsorted(np.arange(len(first) + 1)), chances, kind, rng.random(len(row)))]
-
-
 class Player:
     def __init__(self, rules: Rules, agent: AgentPolicy, nature: Nature, rng: np.random.Generator) -> None:
         self.rules, self.agent, self.nature, self.rng = rules, agent, nature, rng
-        model: Model = rules.model
-        self.model, self.width = model, len(model.actions)
+        self.model, self.flat = model, flat = rules.model, rules.model.flat
         reach = np.abs(np.array(model.uncertainty.bounds, dtype=float).reshape(-1, 2)).max(axis=1, initial=0)
-        steps = [(s, a) for s, rows in enumerate(model.transitions) for a in rows]
-        rows = [model.transitions[s][a] for s, a in steps]
-        self.step_codes = np.array([*(s * self.width + a for s, a in steps), len(model.states) * self.width])
-        self.transitions = _Rows(rows, reach)
-        amounts = [model.amounts(*step) for step in steps]
-        paid = [
-            by_next.get(t, NIL) if by_next else own for row, (own, by_next) in zip(rows, amounts) for t in row.entries
-        ]
-        self.amounts = _Polynomials(paid, reach)  # by entry of a transition row
-        sensed = [(t, a) for t, rows_there in enumerate(model.sensors) for a in sorted(rows_there)]
-        self.sensor_codes = np.array([t * self.width + a for t, a in sensed], dtype=int)
-        self.sensors = _Rows([model.sensors[t][a] for t, a in sensed], reach)
-        self.has_sensor = np.array([bool(rows_there) for rows_there in model.sensors])
+        self.entries = _Polynomials(flat.polynomials, reach)
+        fixed = np.repeat(flat.fixed, np.diff(flat.by_step))
+        self.paid = np.where(flat.nonzero[flat.paid], flat.paid, fixed)  # by branch; a step has one or the other
+        self.largest_amount = float(self.entries.sizes[self.paid].max(initial=0))
+        self.has_sensor = np.array(list(map(bool, model.sensors)))
         self.label, self.live = np.array(model.agent.of), rules.first_action >= 0
-        widest = max(int(np.diff(part.pointers).max(initial=1)) for part in (self.transitions, self.sensors))
+        widest = max(int(np.diff(pointers).max(initial=1)) for pointers in (flat.by_step, flat.by_branch))
         self.batch = max(100, min(20_000, 2_000_000 // widest))
+
+    def draw(self, pointers: Array, chances: Array, row: Array, key: Array) -> Array:
+        """An entry of each row. Runs that share a row and an assignment share the work."""
+        first, kind = distinct(row, key) if len(self.entries.factor) else distinct(row)
+        owner, entry = members(pointers, row[first])
+        weights = self.entries.at(chances[entry], self.nature, key[first[owner]])
+        return entry[pick(pointers_of(owner, len(first)), weights, kind, self.rng.random(len(row)))]
 
     def play(self, count: int, steps: int, traced: int) -> tuple[Array, int, list[Trace]]:
         """Each run's discounted total, how many had not ended after `steps`, and the first `traced` runs."""
         model, agent, nature, rng, public = self.model, self.agent, self.nature, self.rng, self.rules.public
-        chances = np.array(list(model.initial.values()), dtype=float)
+        flat, chances = self.flat, np.array(list(model.initial.values()), dtype=float)
         state = rng.choice(np.array(list(model.initial)), count, p=chances / chances.sum())
         totals, lengths = np.isin(state, list(model.goal)).astype(float), np.zeros(count, int)
         run, records = np.flatnonzero(self.live[state]), [list[Step]() for _ in range(min(traced, count))]
@@ -117,14 +100,13 @@ class Player:
             node = self.follow(agent.edges.draw(node, action, *seen) if t else agent.start.draw(*seen), t, node, *seen)
             action, step = self.act(node, state)
             key = nature.move(t, run, state, reading, action)
-            entry = self.transitions.draw(step, nature, key, rng)
-            target, amount = self.transitions.outcome[entry], self.amounts.at(entry, nature, key)
+            branch = self.draw(flat.by_step, flat.moved, step, key)
+            target, amount = flat.target[branch], self.entries.at(self.paid[branch], nature, key)
             totals[run] += float(model.discount) ** t * amount
             lengths[run] = t + 1
             reading, noisy = self.label[target], np.flatnonzero(self.has_sensor[target])
             if len(noisy):
-                row = self.sensor_codes.searchsorted(target[noisy] * self.width + action[noisy])
-                reading[noisy] = self.sensors.outcome[self.sensors.draw(row, nature, key[noisy], rng)]
+                reading[noisy] = flat.reading[self.draw(flat.by_branch, flat.read, branch[noisy], key[noisy])]
             for i in range(run.searchsorted(len(records)) if t < MAX_TRACE_STEPS else 0):
                 records[run[i]].append(
                     self.record(*(x[i] for x in (state, node, action, key, target, reading, amount)))
@@ -149,8 +131,8 @@ class Player:
             raise InputError(f"the policy has no action in node {name(node[i])!r}")
         action = drawn(draws, len(node), self.rng)
         action = np.where(action == FIRST, self.rules.first_action[state], action)
-        step = self.step_codes.searchsorted(code := state * self.width + action)
-        for i in np.flatnonzero(self.step_codes[step] != code)[:1]:
+        step = self.flat.find(state, action)
+        for i in np.flatnonzero(step < 0)[:1]:
             played, where = model.actions[action[i]], model.states[state[i]]
             raise InputError(f"node {name(node[i])!r} plays {played!r}, which is not offered in {where!r}")
         return action, step

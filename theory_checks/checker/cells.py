@@ -7,6 +7,7 @@ from operator import and_
 
 from posg.errors import TooLargeError
 from posg.numbers import ONE, ZERO, Q
+from posg.policy import Assignment
 from posg.polynomial import Monomial, Polynomial
 from posg.uncertainty import Block, Box, Point, UncertaintySet
 from posg.witness import Cover
@@ -41,6 +42,16 @@ def contains(uncertainty: UncertaintySet, block: Block, point: Mapping[int, Q]) 
     if block.kind == "row":
         return sum(values) == block.total
     return all(c.excess(point) == 0 if c.equality else c.excess(point) <= 0 for c in block.constraints)
+
+
+def departure(uncertainty: UncertaintySet, base: Sequence[Q], points: Sequence[Assignment]) -> str:
+    """The values of a block in which `base`, or one of the points that change it, leaves U; if none does, nothing."""
+    checks = [(Assignment(base, {}), range(len(uncertainty.blocks)))]
+    for point, blocks in checks + [(point, uncertainty.blocks_of(point)) for point in points]:
+        for block in map(uncertainty.blocks.__getitem__, blocks):
+            if not contains(uncertainty, block, point):
+                return ", ".join(f"{uncertainty.names[v]} = {point[v]}" for v in block.variables[:8])
+    return ""
 
 
 def corners(uncertainty: UncertaintySet, block: Block, box: Box) -> tuple[Point, ...]:

@@ -9,7 +9,7 @@ from posg.errors import VerificationError
 from posg.numbers import Q
 from posg.policy import ANY, Assignment, NaturePolicy
 from posg.witness import Beliefs
-from theory_checks.checker.cells import contains
+from theory_checks.checker.cells import departure
 from theory_checks.checker.semantics import Game
 
 
@@ -123,13 +123,8 @@ class NatureRun:
         return game.model.sign * game.numbers(reward), owner[kept], outcome[kept], game.numbers(chance[kept])
 
     def check_inside(self) -> None:
-        uncertainty = self.game.model.uncertainty
-        checks = [(Assignment(self.policy.base, {}), range(len(uncertainty.blocks)))]
-        for point, blocks in checks + [(point, uncertainty.blocks_of(point)) for point in self.points]:
-            for block in (uncertainty.blocks[index] for index in blocks):
-                if not contains(uncertainty, block, point):
-                    values = ", ".join(f"{uncertainty.names[v]} = {point[v]}" for v in block.variables[:8])
-                    raise VerificationError(f"nature's policy leaves the uncertainty set: {values}")
+        if values := departure(self.game.model.uncertainty, self.policy.base, self.points):
+            raise VerificationError(f"nature's policy leaves the uncertainty set: {values}")
 
     def check_stuck(
         self, arrivals: tuple[Array, ...], state: Array, moves: tuple[Array, ...], links: tuple[Array, ...]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
 from math import prod
+from operator import mul
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -106,17 +107,19 @@ class _Nested:
 
     def tabulate(self) -> None:
         """The terms of each outcome's chance, and after those of each step's expected reward."""
-        model, chances, rewards = self.model, [], []
+        model, chances, rewards, times = self.model, [], [], cache(mul)
         for state, action in zip(self.state.tolist(), self.action.tolist()):
             row = model.transitions[state][action].entries
             fixed, by_next = model.amounts(state, action)
-            chances += [p * q for t, p in row.items() for q in model.sensor(t, action).entries.values()]
-            rewards.append(Polynomial.sum([fixed, *(row[t] * r for t, r in by_next.items())]).scaled(Q(model.sign)))
+            chances += [times(p, q) for t, p in row.items() for q in model.sensor(t, action).entries.values()]
+            rewards.append(
+                Polynomial.sum([fixed, *(times(row[t], r) for t, r in by_next.items())]).scaled(Q(model.sign))
+            )
         shift = {
             v: Polynomial.variable(v).scaled(r) + Polynomial.constant(c)
             for v, (c, r) in enumerate(zip(self.centre, self.radius))
         }
-        centred = [p.substitute(shift) for p in chances + rewards]
+        centred = list(map(cache(lambda p: p.substitute(shift)), chances + rewards))
         self.used = [frozenset(p.variables) for p in centred]
         self.curved = [  # the blocks in which a polynomial is not affine
             {b for m in p.terms for b in self.uncertainty.blocks_of(m) if len(self.within(m, b)) > 1} for p in centred
