@@ -214,7 +214,7 @@ def test_what_drn_cannot_express(tmp_path, source, words):
 
 def test_without_storm_the_message_says_how_to_install_it(load, monkeypatch):
     monkeypatch.setattr(storm, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"pip install 'rpomdp\[storm\]'"):
+    with pytest.raises(InputError, match=r'pip install ".\[storm\]"'):
         load(WALK)
 
 

@@ -28,6 +28,7 @@ GUESS = {
     "observations": {"agent": {"l": {"look": {"L": 0.9, "R": 0.1}}, "r": {"look": {"L": 0.1, "R": 0.9}}}},
 }
 VERBS = ["solve", "compare", "verify", "evaluate", "check", "refute", "plan", "estimate", "export", "sweep"]
+VERBS += ["show", "simulate"]
 
 
 @pytest.fixture(autouse=True)
@@ -42,7 +43,7 @@ def test_each_option_is_a_keyword_of_the_function(verb):
     keywords = {*parameters, *(SHAPING if parameters.keys() & {"shaping", "options"} else ())}
     keywords |= {*PLAN_OPTIONS, "average"} if "options" in parameters else set()
     spelt = {"scenario": "scenarios", "variable": "variables", "const": "constants"}
-    spelt |= {"out": "path"} if verb == "export" else {}
+    spelt |= {"export": {"out": "path"}, "show": {"model": "item"}}.get(verb, {})
     options = {spelt.get(action.dest, action.dest) for action in cli.verb_parser(verb)._actions} - {"help", "json"}
     assert options - keywords == ({"solver", "corpus"} if verb == "check" else set())  # functions of their own
 
@@ -119,6 +120,9 @@ def test_a_result_that_was_only_read_says_so():
     forged = rpomdp.load_result("guess.toml", "r.json")
     for text in (str(forged), repr(forged), forged._repr_html_()):
         assert "not verified" in text and "proved" not in text and "checked" not in text
+    assert run("show guess.toml r.json --picture bounds --out b.svg").status == 1
+    with pytest.raises(rpomdp.VerificationError):
+        rpomdp.show(forged, "bounds")
     assert not honest.verified and "proved in rationals" in str(rpomdp.verify("guess.toml", honest))
 
 
@@ -180,11 +184,16 @@ def test_negative_figures_and_percentages_are_values():
         ("evaluate guess.toml guess.toml", "rpomdp: guess.toml: it is a model, not a policy"),
         ("show tiger --out x.pdf", "rpomdp: x.pdf: the name must end in"),
         ("sweep tiger --horizon 2 --memory 2", "needs the horizon inf"),
+        ("solve r.json --horizon 1", "it is a saved result, not a model"),
+        ("solve minus.toml --horizon 1", "write the minus sign as -"),
+        ("solve bare.toml --horizon 1", "write an expression in quotes"),
         ("check tiger", "needs a horizon"),
         ("check --widen 0.1", "needs a model"),
     ],
 )
 def test_a_slip_gets_its_own_message(line, message):
+    for name, text in {"r.json": '{"kind": "result"}', "minus.toml": "a = −1", "bare.toml": "a = 1 - p"}.items():
+        Path(name).write_text(text, encoding="utf-8")
     done = run(line)
     assert (done.status, done.out, done.err.count("\n")) == (2, "", 1) and message in done.err
 

@@ -60,6 +60,8 @@ def _hint(text: str, message: str, is_json: bool) -> str:
         ("\xa0", "replace the no-break spaces with plain ones"),
         (r"(^|[.{,]\s*)\*\s*[=.]", 'write the wildcard in quotes: "*"'),
         (r"[=\[,]\s*\d+\s*/\s*\d", 'write a fraction in quotes: "1/3"'),
+        (r"=\s*−", "write the minus sign as -"),
+        (r"=\s*\d[\d.]*\s*[-+*]\s*[A-Za-z(]", 'write an expression in quotes: "1 - p"'),
         (r"[=\[,]\s*-?\.\d", "write a 0 before the decimal point"),
         (r"=\s*-?\d+,\d", "write decimals with a point"),
         (r"^[^=#\"]*[^\x00-\x7f][^=\"]*=|[{,]\s*\w*[^\x00-\x7f]\w*\s*=", "put a key with accents in quotes"),
@@ -81,7 +83,7 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def replacing(path: PathLike) -> Iterator[Path]:
     """A scratch file with the same ending, which replaces `path` only once it is complete."""
     target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file() and not target.is_dir():  # a pipe or a device
+    if Path(path).exists() and not target.is_file() and not target.is_dir():  # a pipe or a device
         yield Path(path)
         return
     scratch = target.with_name(f".{os.getpid()}.{target.name}")

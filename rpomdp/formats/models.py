@@ -134,6 +134,8 @@ def _refuse(shaping: Mapping[str, Any], names: tuple[str, ...]) -> None:
 
 def _from_document(document: object, shaping: Mapping[str, Any]) -> Model:
     _refuse(shaping, ("constants", "property"))
+    if isinstance(document, Mapping) and document.get("kind") in ("result", "agent policy", "nature policy"):
+        raise InputError(f"it is a saved {document['kind']}, not a model")
     if "variables" not in shaping:
         return read_model(document)
     document = table(document)

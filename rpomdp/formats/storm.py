@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from posg.documents import known_keys
-from posg.errors import InputError, at, brief, unknown
+from posg.errors import InputError, at, brief, missing_extra, unknown
 from posg.model import Model
 from posg.reading import MAX_STATES, read_model
 from rpomdp.formats.drn import NOTE, NOTE_KEYS
@@ -34,7 +34,7 @@ class _Property(NamedTuple):
 
 def read_storm(text: str, name: str, drn: bool, shaping: Mapping[str, Any]) -> Model:
     if find_spec("stormpy") is None:
-        raise InputError("PRISM and DRN files need Storm; install it with: pip install 'rpomdp[storm]'")
+        raise missing_extra("a PRISM or DRN file", "storm")
     note = _note(text) if drn else {}
     text = re.sub(r"//.*", "", text)
     constants, variables = shaping.get("constants", {}), shaping.get("variables", {})

@@ -3,24 +3,26 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
-from numbers import Integral
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from posg.errors import InputError, brief, unknown
+from posg.errors import InputError, unknown, whole
+from posg.model import Model
 from posg.policy import AgentPolicy
 from posg.question import ask
 from posg.result import Result
+from rpomdp.asking import model_for
 from rpomdp.formats.files import PathLike, replacing
 from rpomdp.formats.markup import checked_suffix
-from rpomdp.formats.models import ModelLike, load_model
+from rpomdp.formats.models import ModelLike
 from rpomdp.pictures import curves
 from rpomdp.pictures.graph import Graph
 from rpomdp.pictures.graphs import controller_graph, model_graph
 from rpomdp.pictures.trees import tree_graph
 from rpomdp.saving import load_result, question_of
 from rpomdp.solving import PolicyLike, agent_policy, evaluate, solve
-from theory_checks.certified import DEFAULT_TIME_LIMIT
+from rpomdp.verifying import verify
+from theory_checks.certified import DEFAULT_TIME_LIMIT, check_effort
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -108,7 +110,9 @@ def show(
     order: str | None = None,
     nature_sees: str | None = None,
     limit: int | None = None,
+    fully_observed: bool = False,
     time_limit: float = DEFAULT_TIME_LIMIT,
+    **shaping: Any,
 ) -> Picture:
     """Draw a model, a policy or a result, and save the picture if `out` is given.
 
@@ -122,14 +126,13 @@ def show(
     kind = picture or ("variable" if across is not None else "model" if policy is None else "controller")
     if kind not in GRAPHS + CHARTS:
         raise unknown("picture", kind, GRAPHS + CHARTS)
-    if limit is not None and (isinstance(limit, bool) or not isinstance(limit, Integral) or not 0 < limit <= MAX_LIMIT):
-        raise InputError(f"the limit must be a whole number from 1 to {MAX_LIMIT:,}, not {brief(limit)}")
-    if not (isinstance(time_limit, int | float) and time_limit >= 0):
-        raise InputError(f"the time limit must be a number of seconds, 0 or more, not {brief(time_limit)}")
+    if limit is not None:
+        whole("the limit", limit, 1, MAX_LIMIT)
+    check_effort(0, time_limit)
     if out is not None:
         checked_suffix(out, _suffixes(kind))
     asked = question_of(policy, horizon=horizon, stickiness=stickiness, order=order, nature_sees=nature_sees)
-    drawn = _picture(kind, item, policy, asked, across, limit, time_limit)
+    drawn = _picture(kind, model_for(item, fully_observed, shaping), policy, asked, across, limit, time_limit)
     if out is not None:
         drawn.save(out)
     return drawn
@@ -137,14 +140,13 @@ def show(
 
 def _picture(
     kind: str,
-    source: ModelLike,
+    model: Model,
     policy: PolicyLike | None,
     asked: dict[str, Any],
     across: str | None,
     limit: int | None,
     time_limit: float,
 ) -> Picture:
-    model = load_model(source)
     if kind == "model":
         return Picture(kind, model_graph(model, limit))
     if asked["horizon"] is None and (policy is None or kind == "tree"):
@@ -155,7 +157,11 @@ def _picture(
     if kind == "bounds" and isinstance(policy, str | os.PathLike):
         with suppress(InputError):  # unless it is a saved result of this very model, its policy is evaluated below
             if (saved := load_result(model, policy)).question == question:
-                return Picture(kind, result=saved)
+                verify(model, policy)  # the chart calls its last bounds checked
+                return Picture(kind, result=replace(saved, verified=True))
+    if kind in ("bounds", "variable") and isinstance(policy, Result) and not policy.verified:
+        verify(policy.model, policy)
+        policy = replace(policy, verified=True)
     own = policy if isinstance(policy, Result) and policy.model is model and policy.question == question else None
     agent = None if policy is None else agent_policy(model, policy, question.horizon)
     if kind == "belief":

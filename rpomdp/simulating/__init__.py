@@ -4,21 +4,21 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 
 from posg.arrays import Array
 from posg.display import Displayed
-from posg.errors import InputError, TooLargeError, brief, unknown
+from posg.errors import unknown, whole
 from posg.model import Model
 from posg.policy import NaturePolicy, constant_nature
 from posg.question import Question, ask
 from posg.result import Result
 from reductions.rules import Rules
+from rpomdp.asking import confidence_level, model_for
 from rpomdp.formats.files import PathLike
-from rpomdp.formats.models import ModelLike, load_model
+from rpomdp.formats.models import ModelLike
 from rpomdp.games import whole_point
 from rpomdp.report import MEANING, interval, outcome
 from rpomdp.saving import load_nature, question_of
@@ -122,12 +122,14 @@ def simulate(
     runs: int = 10_000,
     seed: int = 0,
     traces: int = 1,
-    confidence: float = 0.95,
+    confidence: float | str = 0.95,
     max_steps: int = DEFAULT_STEPS,
     stickiness: str | None = None,
     order: str | None = None,
     nature_sees: str | None = None,
+    fully_observed: bool = False,
     time_limit: float = DEFAULT_TIME_LIMIT,
+    **shaping: Any,
 ) -> Simulation:
     """The mean total of `runs` seeded runs, with a confidence interval and the first `traces` runs step by step.
 
@@ -135,13 +137,12 @@ def simulate(
     variable, or a policy of nature: an object, a result, or a file with either. If `policy` is a result, its question
     is the default. Without a horizon a run goes on until it ends, the discount leaves nothing, or `max_steps`.
     """
-    _check_count("runs", runs, 2, MAX_RUNS)
-    _check_count("the seed", seed, 0, 2**128)
-    _check_count("traces", traces, 0, MAX_TRACES)
-    _check_count("the number of steps", max_steps, 1, 10**9)
-    if not (isinstance(confidence, Real) and 0 < confidence < 1):
-        raise InputError(f"the confidence must be between 0 and 1, as in 0.95, not {brief(confidence)}")
-    loaded = load_model(model)
+    whole("the number of runs", runs, 2, MAX_RUNS)
+    whole("the seed", seed, 0)
+    whole("the number of traces", traces, 0, MAX_TRACES)
+    whole("the number of steps", max_steps, 1, 10**9)
+    confidence = float(confidence_level(confidence))
+    loaded = model_for(model, fully_observed, shaping)
     asked = question_of(policy, horizon=horizon, stickiness=stickiness, order=order, nature_sees=nature_sees)
     question = ask(loaded, **asked)
     agent = agent_policy(loaded, policy, question.horizon)
@@ -163,13 +164,6 @@ def simulate(
     return Simulation(
         loaded, question, kind, int(seed), totals, float(confidence), ends, cut, int(steps), traced, worst
     )
-
-
-def _check_count(name: str, value: Any, least: int, most: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number, {least} or more, not {brief(value)}")
-    if int(value) > most:
-        raise TooLargeError(f"{name} cannot be more than {most:,}")
 
 
 def _nature(rules: Rules, nature: NatureLike, rng: np.random.Generator) -> tuple[str, Nature]:

@@ -28,13 +28,10 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from rpomdp.asking import confidence_level
     from rpomdp.simulating import simulate
 
     nature = _values(args.nature) if "=" in args.nature and not os.path.exists(args.nature) else args.nature
-    given = options.given(args, *options.SEMANTICS, "runs", "seed", "traces", "max_steps", "time_limit")
-    if args.confidence is not None:
-        given["confidence"] = float(confidence_level(args.confidence))
+    given = options.given(args, *options.SEMANTICS, "runs", "seed", "traces", "confidence", "max_steps", "time_limit")
     model = options.model(args)
     with output.about_model(args):
         found = simulate(model, args.policy, args.horizon, nature=nature, **given)
