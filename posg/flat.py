@@ -72,10 +72,15 @@ class Flat:
         return np.array([bool(p.terms) for p in self.polynomials])
 
     @cached_property
+    def block_of(self) -> Array:
+        """By variable."""
+        return np.array(self.uncertainty.block_of, dtype=int)
+
+    @cached_property
     def interval(self) -> Array:
         """By polynomial: its variable if it is an interval of an interval row, else -1."""
         rows = np.array([block.kind == "row" for block in self.uncertainty.blocks], dtype=bool)
-        in_row = np.append(rows[np.array(self.uncertainty.block_of, dtype=int)], False)
+        in_row = np.append(rows[self.block_of], False)
         return np.where(in_row[self.some_variable], self.some_variable, -1)
 
     @cached_property

@@ -19,7 +19,8 @@ Ranges = tuple[tuple[Q, Q], ...]
 
 
 def ranges(uncertainty: UncertaintySet, block: Block, box: Box) -> Ranges:
-    return tuple(box.get(v, uncertainty.bounds[v]) for v in block.variables)
+    bounds = map(uncertainty.bounds.__getitem__, block.variables)
+    return tuple(map(box.get, block.variables, bounds) if box else bounds)
 
 
 def corners(uncertainty: UncertaintySet, index: int, box: Box | None = None) -> tuple[Point, ...]:
@@ -99,6 +100,8 @@ def fill(limits: Ranges, total: Q, order: Iterable[int], start: Sequence[Q] | No
     point = list(start) if start else [low for low, _ in limits]
     missing = total - sum(point, ZERO)
     for i in order:
+        if not missing and not start:
+            break
         moved = min(max(point[i] + missing, limits[i][0]), limits[i][1])
         missing -= moved - point[i]
         point[i] = moved

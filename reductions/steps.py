@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from posg.arrays import Array, best_by, distinct, fingerprints, members, pointers_from, pointers_of, spans, sum_by
-from posg.geometry import control_values, fill, ranges
+from posg.geometry import control_values
 from posg.numbers import Q
 from posg.policy import Assignment, NaturePolicy
 from posg.polynomial import Polynomial
@@ -183,7 +183,7 @@ class Steps:
     @cached_property
     def limits(self) -> Array:
         """The variables' lower bounds, and their upper ones. Variable -1 is 0."""
-        return np.array([[*(float(ends[i]) for ends in self.model.uncertainty.bounds), 0.0] for i in (0, 1)])
+        return np.fromiter(chain(*self.model.uncertainty.bounds, (0, 0)), float).reshape(-1, 2).T.copy()
 
     def _control(self, kind: int, box: Box, cells: Sequence[Box]) -> Control:
         """The control points of each of the cells within `box`, leaving out cells that are the same to this kind."""
@@ -218,13 +218,6 @@ class Steps:
         kept = sorted(unlike.values())
         points = (dict(zip(variables, chain(*(point for point, _ in places[k])))) for k in kept)
         return values[kept], [Spot(point, corner[k], 0) for k, point in zip(kept, points)]
-
-    def corner(self, block: int, order: Sequence[int]) -> dict[int, Q]:
-        """The exact corner of an interval row that fills its variables in `order`, as changes to the base point."""
-        uncertainty, base = self.model.uncertainty, self.rules.base
-        row = uncertainty.blocks[block]
-        point = fill(ranges(uncertainty, row, {}), row.total, (v - row.variables[0] for v in order))
-        return {v: x for v, x in zip(row.variables, point) if x != base[v]}
 
     def under(self, nature: NaturePolicy, step: Array, assignment: Array) -> tuple[Array, Array]:
         """Each step's reward under an assignment of `nature`, and the probabilities of its outcomes, end to end."""

@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from posg.arrays import Array, distinct, fingerprints, members, pointers_of, spans, sum_by
-from posg.geometry import snap
 from posg.numbers import Q
 from posg.policy import ANY, NaturePolicy, Table
 from reductions.rules import Rules
+from solvers.dynamic.assignments import exact_assignments
 from solvers.tables import Tables
 
 UNIT = 2**50  # lotteries are coupled in whole multiples of 1 / UNIT
-CLOSE = 1e-14  # to a bound, and so on it
 
 
 class Plays(NamedTuple):
@@ -39,7 +38,8 @@ def controller(tables: Tables, nodes: int, plays: Plays, routes: Routes) -> Natu
     rules, layout = tables.steps.rules, tables.steps.layout
     kept = tables.free[plays.step] & (plays.weight > 0)
     plays = plays._replace(**{name: getattr(plays, name)[kept] for name in Plays._fields[:-1]})
-    assignment, assignments = _assignments(tables, plays)
+    cell = spans(plays.first, np.diff(tables.steps.outcomes)[plays.step])[1]
+    assignment, assignments = exact_assignments(tables, plays.step, plays.option, plays.chances[cell])
     node, state, action, weight = plays.node, layout.state[plays.step], layout.action[plays.step], plays.weight
     if not rules.question.agent_first and len(node):
         play, weight, assignment, assignments = _for_all_actions(plays, state, assignment, assignments)
@@ -59,48 +59,6 @@ def summed_table(keys: list[Array], values: Array, weights: Array) -> Table:
     """With the weights of equal rows added up."""
     first, row = distinct(*keys, values)
     return Table(np.column_stack(keys)[first], values[first], sum_by(row, weights, len(first)))
-
-
-def _assignments(tables: Tables, plays: Plays) -> tuple[Array, list[dict[int, Q]]]:
-    """An exact assignment for each play. Plays that differ only by rounding share one."""
-    layout, count = tables.steps.layout, len(plays.step)
-    play, cell = spans(plays.first, np.diff(layout.by_branch[layout.by_step])[plays.step])
-    rounded = np.rint(plays.chances[cell] * 2.0**40).astype(np.int64)
-    first, kind = distinct(plays.step, plays.option, fingerprints(play, count, cell - plays.first[play], rounded))
-    found: dict[frozenset[tuple[int, Q]], int] = {frozenset(): 0}
-    numbers = []
-    for step, option, at in zip(plays.step[first].tolist(), plays.option[first].tolist(), plays.first[first].tolist()):
-        changes = _exact(tables, step, option, plays.chances[at:])
-        numbers.append(found.setdefault(frozenset(changes), len(found)))
-    return np.array(numbers, dtype=int)[kind], [dict(changes) for changes in found]
-
-
-def _exact(tables: Tables, step: int, option: int, chances: Array) -> list[tuple[int, Q]]:
-    steps, layout = tables.steps, tables.steps.layout
-    uncertainty, base = steps.model.uncertainty, steps.rules.base
-    begin, end = layout.by_step[step : step + 2].tolist()
-    pointers = layout.by_branch[begin : end + 1].tolist()
-    listed = chances[: pointers[-1] - pointers[0]].tolist()
-    read = layout.outcome_variable[pointers[0] : pointers[-1]].tolist()
-    moved, near = layout.branch_variable[begin:end].tolist(), {}
-    for variable, low, high in zip(moved, pointers, pointers[1:]):
-        own = slice(low - pointers[0], high - pointers[0])
-        near[variable] = mass = sum(listed[own])
-        if mass > 0:
-            near.update((v, chance / mass) for v, chance in zip(read[own], listed[own]))
-    near.pop(-1, None)
-    values, (least, most) = tables.spots[layout.group[step]][option].values, steps.limits
-    changes = [(v, x) for v, x in values.items() if x != base[v]]
-    for index in uncertainty.blocks_of(near):
-        variables = uncertainty.blocks[index].variables
-        # At a corner all entries but one lie on a bound: full ones come first in its order, and empty ones last.
-        places = [1 if near[v] <= least[v] + CLOSE else -1 if near[v] >= most[v] - CLOSE else 0 for v in variables]
-        if places.count(0) <= 1:
-            changes += steps.corner(index, [v for _, v in sorted(zip(places, variables))]).items()
-        else:
-            point = snap(uncertainty, index, [near[v] for v in variables], {}, 1e-11)
-            changes += [(v, x) for v, x in zip(variables, point) if x != base[v]]
-    return changes
 
 
 def _for_all_actions(

@@ -43,7 +43,7 @@ class _Afresh:
         self.run, self.game, self.witness = run, run.game, witness
         self.uncertainty = run.game.model.uncertainty
         self.tabulation = Tabulation(run.game, run.steps, witness.steps)
-        self.state, self.action = run.game.model.flat.state[run.steps], run.game.model.flat.action[run.steps]
+        self.state, self.action = run.game.flat.state[run.steps], run.game.flat.action[run.steps]
         # A decision is a pair and a group: the acts that one choice of nature has to serve.
         self.decisions = [distinct(level.act_pair, self.tabulation.group[level.act_step]) for level in run.levels]
         self.surely_sticks = cache(self._surely_sticks)

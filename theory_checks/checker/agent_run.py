@@ -25,7 +25,7 @@ class Level(NamedTuple):
 
 class AgentRun:
     def __init__(self, game: Game, policy: AgentPolicy) -> None:
-        self.game, flat = game, game.model.flat
+        self.game, flat = game, game.flat
         # Both as the model's flat form numbers them. A level counts within these lists.
         self.steps = self.outcomes = np.zeros(0, int)
         self.levels: list[Level] = []

@@ -1,4 +1,4 @@
-"""What both bounds without a horizon share: the model as arrays, and when a value vector is a bound.
+"""What both bounds without a horizon share: their arithmetic, and when a value vector is a bound.
 
 Let g(x) = r + discount E v(y) - v(x) be what one step from x gains on a vector v, with v = 0 at terminal states.
 With a discount, v + min g / (1 - discount) is below the value, and v + max g / (1 - discount) is above it.
@@ -11,12 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from posg.arrays import Array, distinct, members
+from posg.arrays import Array
 from posg.errors import TooLargeError, VerificationError
-from posg.model import Model, Row
+from posg.model import Model
 from posg.numbers import ONE, ZERO
 from posg.policy import ANY, AgentPolicy, NaturePolicy
-from posg.polynomial import NIL, Polynomial
 from posg.question import Question
 from posg.result import Bound
 from posg.witness import Values
@@ -26,8 +25,6 @@ TINY = 1e-36  # a product of six such numbers and a difference of two values doe
 
 
 class EndlessGame(Game):
-    """A step is a state and an action. It has a branch for each next state, which has an outcome for each reading."""
-
     def __init__(self, model: Model, question: Question, policies: list[AgentPolicy | NaturePolicy]) -> None:
         self.undiscounted = model.discount == 1
         super().__init__(model, question, False, policies)
@@ -37,49 +34,17 @@ class EndlessGame(Game):
         self.leak = float(1 - model.discount)
         if 0 < 1 - model.discount < TINY:
             raise TooLargeError(f"a discount below 1 must be so by at least {TINY}")
-        self.polynomials: list[Polynomial] = []
-        self._numbers: dict[int, int] = {}  # by id, since the reader shares equal polynomials
-        keys = [(s, a) for s, rows in enumerate(model.transitions) for a in rows]
-        self.state, self.action = np.array(keys, dtype=int).reshape(-1, 2).T
-        self.by_state = self.state.searchsorted(np.arange(len(model.states) + 1))
-        rows, amounts = [model.transitions[s][a] for s, a in keys], [model.amounts(s, a) for s, a in keys]
-        self.by_step, self.target, self.moved = self._flatten(rows)
-        self.fixed = self.number([fixed for fixed, _ in amounts])
-        self.paid = self.number([paid.get(t, NIL) for row, (_, paid) in zip(rows, amounts) for t in row.entries])
-        action = np.repeat(self.action, np.diff(self.by_step))
-        first, sensor = distinct(self.target, action * np.array(list(map(bool, model.sensors)))[self.target])
-        sensors = [model.sensor(t, a) for t, a in zip(self.target[first].tolist(), action[first].tolist())]
-        pointers, reading, read = self._flatten(sensors)
-        self.branch, outcome = members(pointers, sensor)
-        self.reading, self.read = reading[outcome], read[outcome]
-        self.by_branch = np.r_[0, np.diff(pointers)[sensor].cumsum()]
-        self.outcomes = self.by_branch[self.by_step]  # pointers by step
-
-    def number(self, polynomials: list[Polynomial]) -> Array:
-        for key, polynomial in {id(p): p for p in polynomials}.items():
-            if self._numbers.setdefault(key, len(self.polynomials)) == len(self.polynomials):
-                self.polynomials.append(polynomial)
-        return np.array([self._numbers[id(p)] for p in polynomials], dtype=int)
-
-    def _flatten(self, rows: list[Row]) -> tuple[Array, Array, Array]:
-        pointers = np.cumsum([0, *(len(row.entries) for row in rows)])
-        entries = np.array([t for row in rows for t in row.entries], dtype=int)
-        return pointers, entries, self.number([p for row in rows for p in row.entries.values()])
 
     def numbers(self, values: object) -> Array:
         found = np.array(values, dtype=float)
         if self.undiscounted:
-            self.refuse_tiny(found, np.array(values, dtype=object) != 0)
+            self.refuse_tiny(found, np.asarray(values) != 0)
         return found
 
     def refuse_tiny(self, floats: Array, nonzero: Any) -> None:
         """Over an endless run, a probability that underflows could decide everything."""
         if self.undiscounted and (nonzero & (np.abs(floats) < TINY)).any():
             raise TooLargeError(f"without a horizon or a discount, numbers other than 0 must be at least {TINY}")
-
-    def step(self, state: Array, action: Array) -> Array:
-        width = len(self.model.actions)
-        return (self.state * width + self.action).searchsorted(state * width + action)
 
     def limit(self, side: int) -> Bound:
         """The floor (side -1) or the ceiling (side 1) that holds for every run."""

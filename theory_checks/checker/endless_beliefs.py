@@ -40,14 +40,14 @@ def informed_bound(run: EndlessRun, own: Positions, given: Array) -> Array:
     With a discount, `given` is the witness's guess. Without one it must be a bound already, and is backed up further.
     """
     game = run.game
-    position, step = members(game.by_state, own.state)
+    position, step = members(game.flat.by_state, own.state)
     if len(given) != len(step) or not (game.undiscounted or (np.abs(given) < 1e80).all()):
         raise VerificationError("the witness's informed bound needs one number for each position and action")
     acts = np.arange(len(step))
     flows = run.play(acts, np.ones(len(step)), own.nature[position], step)
     heads, signal = distinct(flows.owner, game.public[flows.state], flows.reading)
     link, act = members(pointers_of(position, len(own.state)), _find(own, flows.state, flows.node))
-    first, option = _options(signal, link, game.action[step[act]])
+    first, option = _options(signal, link, game.flat.action[step[act]])
 
     def backed_up(values: Array) -> Array:
         later = _weighted(game, option, flows.chance[link], values[act], len(first))
@@ -135,11 +135,11 @@ class _Beliefs:
             raise VerificationError("the witness needs entries and a value for each belief")
         self.place, self.by_belief = _find(own, self.state, self.node), pointers_of(self.owner, count)
         self.corner = np.flatnonzero((np.diff(self.by_belief)[self.owner] == 1) & (self.mass == 1))
-        position, step = members(game.by_state, own.state)
+        position, step = members(game.flat.by_state, own.state)
         self.best, self.worst = best_by(np.maximum, position, told, len(own.state)), _least_value(game)
         entry, act = members(pointers_of(position, len(own.state)), self.place)
-        first, option = _options(self.owner, entry, game.action[step[act]])
-        self.chooser, self.action = self.owner[entry[first]], game.action[step[act[first]]]
+        first, option = _options(self.owner, entry, game.flat.action[step[act]])
+        self.chooser, self.action = self.owner[entry[first]], game.flat.action[step[act[first]]]
         self.plain = _weighted(game, option, self.mass[entry], told[act], len(first))
         self.codes = self.chooser * len(game.model.actions) + self.action
         self.proved = np.flatnonzero(np.isin(self.codes, graph.proved @ np.array([len(game.model.actions), 1])))
@@ -173,12 +173,13 @@ class _Beliefs:
         order = order[number[order].argsort(kind="stable")]
         by_backup, parts = pointers_of(number[order], len(belief) + 1), []
         sizes = np.bincount(
-            self.owner, np.diff(game.by_step[game.by_state])[self.state] / np.diff(game.by_state)[self.state]
+            self.owner,
+            np.diff(game.flat.by_step[game.flat.by_state])[self.state] / np.diff(game.flat.by_state)[self.state],
         )
         cuts = np.unique(np.r_[0, np.flatnonzero(np.diff(sizes[belief].cumsum() * 4 // CHUNK)), len(belief)])
         for begin, end in pairwise(cuts.tolist()):
             owner, entry = members(self.by_belief, belief[begin:end])
-            step = game.step(self.state[entry], action[begin + owner])
+            step = game.flat.find(self.state[entry], action[begin + owner])
             mover = self.graph.nodes[belief[begin + owner]] if len(self.graph.nodes) else None
             flows = run.play(owner, self.mass[entry], self.node[entry], step, mover)
             listed = order[by_backup[begin] : by_backup[end]]
@@ -223,8 +224,8 @@ def _least_value(game: EndlessGame) -> float:
     if game.undiscounted:
         return float(game.limit(-1))
     bounds, most = game.model.uncertainty.bounds, 0.0
-    for numbers in (game.fixed, game.paid):
-        terms = (game.polynomials[p].terms.items() for p in np.unique(numbers).tolist())
+    for numbers in (game.flat.fixed, game.flat.paid):
+        terms = (game.flat.polynomials[p].terms.items() for p in np.unique(numbers).tolist())
         most += max(
             float(sum(abs(c) * math.prod(max(-bounds[v][0], bounds[v][1]) for v in m) for m, c in own)) for own in terms
         )

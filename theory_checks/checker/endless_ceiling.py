@@ -49,10 +49,10 @@ def _gains(run: EndlessRun, own: Positions, against: AgentPolicy | None) -> tupl
     game = run.game
     if against:
         position, action, share = game.agent_acts(against, own.agent, own.state)
-        step, choice, chooser = game.step(own.state[position], action), position, np.arange(len(own.values))
+        step, choice, chooser = game.flat.find(own.state[position], action), position, np.arange(len(own.values))
     else:
-        position, step = members(game.by_state, own.state)
-        action, share, choice, chooser = game.action[step], np.ones(len(step)), np.arange(len(step)), position
+        position, step = members(game.flat.by_state, own.state)
+        action, share, choice, chooser = game.flat.action[step], np.ones(len(step)), np.arange(len(step)), position
     acts = np.arange(len(step))
     reward, ending, ended, source, state, reading, node, chance = run.play(acts, share, own.nature[position], step)
     agent, here = np.full(len(source), ANY), own.values[position]

@@ -56,7 +56,7 @@ def _cells(game: EndlessGame, scenario: Array) -> dict[int, Box]:
 
 
 def tabulation(game: EndlessGame, witness: Values) -> Tabulation:
-    return Tabulation(game, members(game.by_state, np.unique(witness.positions[:, 0]))[1], witness.steps)
+    return Tabulation(game, members(game.flat.by_state, np.unique(witness.positions[:, 0]))[1], witness.steps)
 
 
 def _decisions(
@@ -65,13 +65,13 @@ def _decisions(
     """For the acts that one choice of nature has to serve: their position, an action, their share and least gain."""
     position, action, chance = game.agent_acts(agent, own.agent, own.state)
     position, action, chance = (column[~own.lost[position]] for column in (position, action, chance))
-    step, here = game.step(own.state[position], action), own.values[position]
-    act, outcome = members(game.outcomes, step)
-    target = game.target[game.branch[outcome]]
+    step, here = game.flat.find(own.state[position], action), own.values[position]
+    act, outcome = members(game.flat.outcomes, step)
+    target = game.flat.target[game.flat.branch[outcome]]
     live, ended = np.flatnonzero(game.first_action[target] >= 0), np.flatnonzero(game.first_action[target] < 0)
     source = position[act[live]]
     link, node, edge = game.agent_follows(
-        agent, own.agent[source], action[act[live]], target[live], game.reading[outcome[live]]
+        agent, own.agent[source], action[act[live]], target[live], game.flat.reading[outcome[live]]
     )
     there = own.values[own.find(target[live[link]], own.nature[source[link]], node)]
     # Differences are exactly 0 between equal values, so a cycle that gains nothing loses nothing to rounding.
@@ -105,8 +105,9 @@ def _least_outcome(game: EndlessGame, step: Array, act: Array, outcome: Array, a
 
     A control point with a negative entry is no distribution, and can seem to do worse than that.
     """
-    amounts = np.array([float(game.model.sign * p.offset) if p.is_constant else -math.inf for p in game.polynomials])
-    terms = np.r_[after, amounts[game.paid[game.branch[outcome]]], amounts[game.fixed[step[act]]]]
+    flat = game.flat
+    amounts = np.array([float(game.model.sign * p.offset) if p.is_constant else -math.inf for p in flat.polynomials])
+    terms = np.r_[after, amounts[flat.paid[flat.branch[outcome]]], amounts[flat.fixed[step[act]]]]
     return best_by(np.minimum, act, game.total(np.tile(np.arange(len(act)), 3), terms, len(act), -1), len(step))
 
 

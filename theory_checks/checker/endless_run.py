@@ -37,7 +37,6 @@ class EndlessRun(NatureRun):
         moves_again = len(policy.edges.values) or ((node == ANY) | (node >= policy.nodes)).any()
         if game.question.stickiness != "zero" and moves_again:
             raise VerificationError("where variables stick, nature's policy must keep its first assignment for good")
-        self.varies = np.array([not p.is_constant for p in game.polynomials], dtype=bool)
 
     def starts(self) -> tuple[Array, Array, Array, Array]:
         """The state, reading, node of nature and probability of each way to start."""
@@ -50,40 +49,39 @@ class EndlessRun(NatureRun):
 
     def at(self, polynomial: Array, assignment: Array) -> Array:
         """Exact values, each rounded once."""
-        first, kind = distinct(polynomial, assignment * self.varies[polynomial])
-        pairs = zip(polynomial[first].tolist(), assignment[first].tolist())
-        return self.game.numbers([self.game.polynomials[p](self.points[k]) for p, k in pairs])[kind]
+        values, place = self.game.flat.at(polynomial, self.points, assignment)
+        return self.game.numbers(values)[place]
 
     def choose(self, node: Array, step: Array) -> tuple[Array, Array, Array]:
         game, hidden = self.game, np.full(len(node), ANY)
         knows_state = game.question.nature_sees in ("all", "state") and game.question.stickiness != "full"
-        state = game.state[step] if knows_state else hidden
-        return self.policy.choose(node, state, game.action[step] if game.question.agent_first else hidden)
+        state = game.flat.state[step] if knows_state else hidden
+        return self.policy.choose(node, state, game.flat.action[step] if game.question.agent_first else hidden)
 
     def play(self, owner: Array, mass: Array, node: Array, step: Array, mover: Array | None = None) -> Flows:
         """Where masses go that take steps while nature is in `node`, or takes its moves from the node `mover`.
 
         All masses of one owner take the same action. They are joined before the sensors spread them out again.
         """
-        game = self.game
+        game, flat = self.game, self.game.flat
         act, assignment, weight = self.choose(node if mover is None else mover, step)
         owner, mass, node, step = owner[act], mass[act] * weight, node[act], step[act]
-        move, branch = members(game.by_step, step)
-        moved = mass[move] * self.at(game.moved[branch], assignment[move])
-        paid = np.r_[mass * self.at(game.fixed[step], assignment), moved * self.at(game.paid[branch], assignment[move])]
+        move, branch = members(flat.by_step, step)
+        moved = mass[move] * self.at(flat.moved[branch], assignment[move])
+        paid = np.r_[mass * self.at(flat.fixed[step], assignment), moved * self.at(flat.paid[branch], assignment[move])]
         reward = game.total(np.r_[owner, owner[move]], game.model.sign * paid, int(owner.max(initial=-1)) + 1, 1)
-        ends = game.first_action[game.target[branch]] < 0
+        ends = game.first_action[flat.target[branch]] < 0
         ending, ended = owner[move[ends & (moved > 0)]], moved[ends & (moved > 0)]
         move, branch, moved = (column[~ends & (moved > 0)] for column in (move, branch, moved))
-        first, same = distinct(owner[move], node[move], assignment[move], game.target[branch])
+        first, same = distinct(owner[move], node[move], assignment[move], flat.target[branch])
         game.roundings = max(game.roundings, self.roundings + int(np.bincount(same).max(initial=0)))
-        joined, outcome = members(game.by_branch, branch[first])
-        move, state = move[first[joined]], game.target[branch[first[joined]]]
-        chance = np.bincount(same, moved)[joined] * self.at(game.read[outcome], assignment[move])
-        move, state, reading, chance = (column[chance > 0] for column in (move, state, game.reading[outcome], chance))
+        joined, outcome = members(flat.by_branch, branch[first])
+        move, state = move[first[joined]], flat.target[branch[first[joined]]]
+        chance = np.bincount(same, moved)[joined] * self.at(flat.read[outcome], assignment[move])
+        move, state, reading, chance = (column[chance > 0] for column in (move, state, flat.reading[outcome], chance))
         if len(self.policy.edges.values):
             seen = game.sees(state, reading)
-            link, node, edge = self.policy.follow(node[move], assignment[move], game.action[step[move]], *seen)
+            link, node, edge = self.policy.follow(node[move], assignment[move], flat.action[step[move]], *seen)
             return Flows(
                 reward, ending, ended, owner[move[link]], state[link], reading[link], node, chance[link] * edge
             )

@@ -42,7 +42,7 @@ class _AverageGame(EndlessGame):
 def _never_ending(model: Model, question: Question, policy: AgentPolicy | NaturePolicy, states: Array) -> EndlessGame:
     """The game without its discount. The caller confirms that runs stay within `states`."""
     game = _AverageGame(replace(model, discount=ONE), question, [policy])
-    targets = game.target[np.isin(np.repeat(game.state, np.diff(game.by_step)), states)]
+    targets = game.flat.target[np.isin(np.repeat(game.flat.state, np.diff(game.flat.by_step)), states)]
     if (game.first_action[np.r_[targets, list(model.initial)]] < 0).any():
         raise VerificationError("a run can end, so it has no long-run average")
     return game
@@ -91,10 +91,10 @@ class _Policies:
         self.spots = Positions(game, Values(np.column_stack([state, 0 * state, reading]), np.zeros(len(state))))
         start = self.spots.find(game.start_state, 0 * game.start_state, game.start_reading)
         self.start = sum_by(start, game.start_chance, len(state))
-        self.spot, self.step = members(game.by_state, state)
+        self.spot, self.step = members(game.flat.by_state, state)
         self.acts = pointers_of(self.spot, len(state))[:-1]
         sight = distinct(game.public[state], reading)[1]
-        first, self.choice = distinct(sight[self.spot], game.action[self.step])
+        first, self.choice = distinct(sight[self.spot], game.flat.action[self.step])
         self.sight = sight[self.spot[first]]  # by choice
         if (np.bincount(self.choice) != np.bincount(sight)[self.sight]).any():
             raise VerificationError("states with the same observation offer different actions")

@@ -34,7 +34,7 @@ class NatureRun:
         self.game, self.policy, self.levels = game, policy, list[Level]()
         self.points = [Assignment(policy.base, changes) for changes in policy.assignments]
         self.check_inside()
-        question, unmerged, flat = game.question, game.roundings, game.model.flat
+        question, unmerged, flat = game.question, game.roundings, game.flat
         seen = game.sees(game.start_state, game.start_reading)
         if question.stickiness == "full":  # nature commits without seeing the first observation
             seen = [np.full(len(game.start_state), ANY)] * 4
@@ -104,7 +104,7 @@ class NatureRun:
 
     def kernels(self, step: Array, assignment: Array, goes_on: bool) -> tuple[Array, Array, Array, Array]:
         """Each step's reward under its assignment; and for each way to go on, its owner, outcome and probability."""
-        game, flat = self.game, self.game.model.flat
+        game, flat = self.game, self.game.flat
 
         def at(polynomial: Array, chosen: Array) -> Array:
             values, place = flat.at(polynomial, self.points, chosen)

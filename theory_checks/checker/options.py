@@ -41,7 +41,7 @@ class Tabulation:
 
     def __init__(self, game: Game, steps: Array, covers: Mapping[int, Cover]) -> None:
         """`steps` are in rising order, as the model's flat form numbers them. `covers` are by state."""
-        self.game, self.covers, self.flat, self.uncertainty = game, covers, game.model.flat, game.model.uncertainty
+        self.game, self.covers, self.flat, self.uncertainty = game, covers, game.flat, game.model.uncertainty
         self.steps, flat, count = steps, self.flat, len(steps)
         owner, branch = members(flat.by_step, steps)
         self.holder, outcome = members(flat.by_branch, branch)

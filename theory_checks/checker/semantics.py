@@ -23,7 +23,7 @@ class Game:
     def __init__(
         self, model: Model, question: Question, exact: bool, policies: Sequence[AgentPolicy | NaturePolicy]
     ) -> None:
-        self.model, self.question, self.exact = model, question, exact
+        self.model, self.question, self.exact, self.flat = model, question, exact, model.flat
         # Without a horizon a gain of exactly 0 must stay so, and tiny numbers are refused instead.
         self.underflow = 0.0 if question.horizon is None else UNDERFLOW
         self.dtype = object if exact else float
