@@ -58,6 +58,18 @@ def distinct(*columns: Array) -> tuple[Array, Array]:
     return order[fresh], number
 
 
+def order_within(groups: Array, values: Array) -> Array:
+    """The stable order by value within each of the sorted groups."""
+    sizes = np.bincount(groups)
+    if len(groups) < 500 or len(sizes) * sizes.max() > 4 * len(groups) or values.dtype == object:
+        return np.lexsort((values, groups))
+    # Many short rows sort much faster than one long one. The padding is NaN, which stays behind everything.
+    used = np.arange(sizes.max()) < sizes[:, None]
+    padded = np.full(used.shape, np.nan)
+    padded[used] = values
+    return (padded.argsort(kind="stable") + (sizes.cumsum() - sizes)[:, None])[used]
+
+
 def sum_by(groups: Array, values: Array, count: int) -> Array:
     if values.dtype == np.float64 and len(values):
         return np.bincount(groups, values, count)

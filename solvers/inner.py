@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posg.arrays import Array, argmin_by, members, pointers_of, spans, sum_by
+from posg.arrays import Array, argmin_by, members, order_within, pointers_of, spans, sum_by
 from reductions.steps import Layout, Options
 
 
 def filling(groups: Array, cost: Array, room: Array, missing: Array) -> tuple[Array, Array]:
     """Each of the sorted groups' entries, cheapest first, and what is still `missing` when the turn of each comes."""
-    order = np.lexsort((cost, groups))
+    order = order_within(groups, cost)
     before = room[order].cumsum() - room[order]
     return order, missing[groups] - before + before[pointers_of(groups, len(missing))[groups]]
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import rpomdp
+from posg.arrays import order_within
 from posg.numbers import Q
 from posg.policy import Assignment
 from posg.question import Question
@@ -72,3 +73,10 @@ def test_actions_that_are_tied_through_a_third_are_one_group(order, groups):
 
 def test_tied_actions_hedge_each_other():
     assert rpomdp.solve(chained(), 1, order="nature-first", exact=True).exact == Q(2, 3)
+
+
+def test_padded_rows_sort_as_one_long_sort_does():
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(400), rng.integers(0, 7, 400))
+    values = rng.choice([-np.inf, -1.0, 0.0, 0.5, np.inf, np.nan], len(groups))
+    assert order_within(groups, values).tolist() == np.lexsort((values, groups)).tolist()

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from posg.arrays import Array, best_by, distinct, members, pointers_of, spans, sum_by
+from posg.arrays import Array, best_by, distinct, members, order_within, pointers_of, spans, sum_by
 from posg.uncertainty import Box
 from posg.witness import Afresh, Cover
 from theory_checks.checker.agent_run import AgentRun
@@ -28,8 +28,7 @@ def least(game: Game, groups: Array, cost: Array, low: Array, high: Array, total
     count = len(total)
     if (low == high).all():
         return game.total(groups, low * cost, count, -1)
-    order = cost.argsort(kind="stable")
-    order = order[groups[order].argsort(kind="stable")]
+    order = order_within(groups, cost)
     room, pointers = np.concatenate([[0], (high - low)[order].cumsum()]), pointers_of(groups, count)
     short = room[1:] - room[pointers[groups]] < (total - sum_by(groups, low, count))[groups]
     theta = cost[order[np.minimum(pointers[:-1] + np.bincount(groups[short], minlength=count), pointers[1:] - 1)]]
