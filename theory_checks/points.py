@@ -81,11 +81,9 @@ def restricted(model: Model, points: Sequence[Point]) -> Model:
 def narrowed(model: Model, point: Point) -> Model:
     """The model in which every range is halved towards a point of U. Scenarios stay."""
     uncertainty = model.uncertainty
-    bounds = tuple(
-        (low, high) if uncertainty.blocks[index].kind == "scenarios" else ((low + x) / 2, (high + x) / 2)
-        for (low, high), x, index in zip(uncertainty.bounds, point, uncertainty.block_of)
-    )
-    return replace(model, uncertainty=replace(uncertainty, bounds=bounds))
+    ranged = (v for block in uncertainty.blocks if block.kind != "scenarios" for v in block.variables)
+    bounds = uncertainty.bounds
+    return model.narrowed({v: ((bounds[v][0] + point[v]) / 2, (bounds[v][1] + point[v]) / 2) for v in ranged})
 
 
 def least(uncertainty: UncertaintySet, polynomial: Polynomial, accuracy: Q, tick: Callable[[], None]) -> tuple[Q, Q]:

@@ -1,6 +1,5 @@
 """The numbers behind the charts. Every point is a checked result of its own; only the lines between them are not."""
 
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import pairwise
@@ -14,6 +13,7 @@ from posg.numbers import ONE, Q
 from posg.policy import AgentPolicy
 from posg.result import Result
 from rpomdp.solving import evaluate, solve
+from solvers.budget import Budget
 
 COARSE, FINE = 10, 20  # equal steps at first, and then points where they tell most
 Curve = dict[Q, Result]  # sorted
@@ -23,15 +23,11 @@ class _Sampler:
     """Shares the time limit among the points."""
 
     def __init__(self, answer: Callable[[Q, float], Result], time_limit: float) -> None:
-        self.answer, self.deadline, self.curve = answer, time.monotonic() + time_limit, Curve()
-
-    @property
-    def remaining(self) -> float:
-        return max(0.0, self.deadline - time.monotonic())
+        self.answer, self.budget, self.curve = answer, Budget(time_limit=time_limit), Curve()
 
     def add(self, *points: Q) -> None:
         for i, x in enumerate(points):
-            found = self.answer(x, self.remaining / (len(points) - i + 3))
+            found = self.answer(x, self.budget.remaining / (len(points) - i + 3))
             if found.interrupted:
                 raise KeyboardInterrupt
             self.curve = dict(sorted({**self.curve, x: found}.items()))
@@ -69,7 +65,7 @@ def over_beliefs(model: Model, policy: AgentPolicy | None, question: Mapping[str
         slopes = [(ys[i + 1] - ys[i]) / float(xs[i + 1] - xs[i]) for i in range(len(xs) - 1)]
         turns = [0.0, *(abs(b - a) for a, b in pairwise(slopes)), 0.0]
         bend, i = max(((turns[i] + turns[i + 1]) * float(xs[i + 1] - xs[i]), i) for i in range(len(slopes)))
-        if not bend > 1e-4 * max(1.0, max(ys) - min(ys)) or not sampler.remaining:
+        if not bend > 1e-4 * max(1.0, max(ys) - min(ys)) or sampler.budget.expired:
             break
         sampler.add((xs[i] + xs[i + 1]) / 2)
     return sampler.curve
@@ -89,18 +85,6 @@ def chosen_variable(model: Model, name: str | None) -> int:
     return free[0]
 
 
-def _held(model: Model, variable: int, value: Q) -> Model:
-    uncertainty = model.uncertainty
-    bounds, blocks, index = list(uncertainty.bounds), list(uncertainty.blocks), uncertainty.block_of[variable]
-    bounds[variable] = (value, value)
-    if (block := blocks[index]).kind == "scenarios":
-        kept = tuple(point for point in block.scenarios if point[block.variables.index(variable)] == value)
-        blocks[index] = replace(block, scenarios=kept)
-        for v, values in zip(block.variables, zip(*kept)):
-            bounds[v] = (min(values), max(values))
-    return replace(model, uncertainty=replace(uncertainty, bounds=tuple(bounds), blocks=tuple(blocks)))
-
-
 def is_discrete(model: Model, variable: int) -> bool:
     return model.uncertainty.blocks[model.uncertainty.block_of[variable]].kind == "scenarios"
 
@@ -112,7 +96,7 @@ def across(
     model = policy.model
 
     def answer(value: Q, seconds: float) -> Result:
-        held = _held(model, variable, value)
+        held = model.narrowed({variable: (value, value)})
         return evaluate(held, replace(policy, model=held), **question, time_limit=seconds, optimum=False)
 
     sampler = _Sampler(answer, time_limit)
@@ -125,7 +109,7 @@ def across(
     for _ in range(steps // 3):  # close in on the worst point, unless it is at an end
         xs = list(sampler.curve)
         i = xs.index(worst_point(sampler.curve))
-        if not (0 < i < len(xs) - 1 and sampler.remaining):
+        if not (0 < i < len(xs) - 1 and sampler.budget.remaining):
             break
         sampler.add((xs[i - 1] + xs[i]) / 2, (xs[i] + xs[i + 1]) / 2)
     return sampler.curve
