@@ -164,3 +164,12 @@ def test_a_position_that_does_not_exist_is_rejected(kind, row):
     witness = kind(np.array([(0, ANY, 0), (1, ANY, 0), row]), np.zeros(3))
     with pytest.raises(VerificationError, match="out of range"):
         checker.floor(model, ask(model, None), idle_agent(model), witness, False)
+
+
+def test_an_average_stays_one_if_its_floor_is_rejected():
+    huge = {side: {a: f"{x}*p^2" for a, x in own.items()} for side, own in SIDES["rewards"].items()}
+    document = SIDES | {"variables": {"p": ["1e25", "1e25"]}, "rewards": huge}
+    with pytest.warns(RuntimeWarning, match="out of range"):
+        result = rpomdp.plan(document, method="memoryless", average=True, rounds=30)
+    assert result.average and result.lower <= 0.25e50 <= result.upper
+    assert rpomdp.verify(result.model, result).average

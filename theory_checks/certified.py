@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from posg.errors import InputError, TooLargeError, VerificationError, brief
-from posg.memoryless import Partition
+from posg.memoryless import Bias, Partition
 from posg.model import Model
 from posg.policy import AgentPolicy, constant_nature, idle_agent
 from posg.question import Question
@@ -130,7 +130,10 @@ class _Ledger:
         endless = self.question.horizon is None
         if not self.floor:
             agent = self.against or idle_agent(self.model)
-            self.check(Guarantee(agent, Values() if endless else Afresh(), -math.inf), "none")
+            # The floor's witness is what names the objective, so it must be of the ceiling's.
+            other = self.ceiling[1].witness if self.ceiling else None
+            trivial = Bias() if isinstance(other, Partition) and other.average else Values()
+            self.check(Guarantee(agent, trivial if endless else Afresh(), -math.inf), "none")
         if not self.ceiling:
             nature = constant_nature(self.model, rules.base)
             self.check(Threat(nature, Values() if endless else Beliefs(), math.inf), "none")

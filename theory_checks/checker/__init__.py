@@ -28,6 +28,8 @@ def floor(
 ) -> Bound:
     """No policy of nature holds `agent` below this reward."""
     _check_kind(question, witness, exact)
+    if isinstance(witness, Partition):
+        raise VerificationError("a partition of the policies proves a ceiling, not a floor")
     if isinstance(witness, Bias):
         return average_floor(model, question, agent, witness)
     if isinstance(witness, Values):
