@@ -1,7 +1,7 @@
 """Methods of `plan` that search for a finite-state controller.
 
-A method is called as `solver(rules, budget, **options)`, with the keyword options that the user gave to `plan`, and
-yields ever better `Guarantee`s, each of which the checker then confirms. Its options are its keyword-only parameters.
+A method is called as `solver(rules, budget, **options)`, and its options are its keyword-only parameters. It yields
+ever better `Guarantee`s, each of which the checker then confirms.
 """
 
 from collections.abc import Callable, Iterator

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from posg.arrays import Array
-from posg.errors import InputError, brief
+from posg.errors import InputError, TooLargeError, brief
 from posg.memoryless import GRID, Bias, Partition
 from posg.policy import ANY, NaturePolicy, constant_nature
 from posg.witness import Guarantee, Threat
@@ -70,7 +70,7 @@ def _relaxation(rules: EndlessRules, average: object) -> Relaxation:
     for z in np.flatnonzero((sights.allowed != sights.offered).any(axis=1))[:1]:
         raise InputError(f"the states that show {sights.name(z)!r} offer different actions, so a policy needs memory")
     if len(sights.state) > MAX_SPOTS or sights.allowed.sum() > MAX_CHOICES:
-        raise InputError(
+        raise TooLargeError(
             f"the method 'memoryless' takes up to {MAX_SPOTS} pairs of a state and its observation, and {MAX_CHOICES} "
             "of an observation and an action; --method scp --memory 1 finds a local optimum at any size"
         )

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from posg.arrays import Array, argmin_by, members, pointers_of, sum_by
+from posg.arrays import Array, argmin_by, pointers_of, sum_by
 from reductions.program import Assembly
 from solvers import lp
 from solvers.budget import Budget
-from solvers.inner import filling
+from solvers.inner import Inner, filling
 from solvers.lp import BASIC, LOWER, UPPER
 from solvers.planning import chains
 from solvers.planning.game import Game
@@ -128,7 +128,7 @@ def step(game: Game, chance: Array, lottery: Array, by_act: Array, by_link: Arra
 
     They form lotteries, numbered in rising order. `by_act` and `by_link` say which one each act and link uses.
     """
-    arena, layout, options, program = game.arena, game.tables.steps.layout, game.tables.options, _Program()
+    arena, options, program = game.arena, game.tables.options, _Program()
     acts, slots, position = len(arena.step), len(arena.by_slot) - 1, game.position
     slot = np.repeat(np.arange(slots), np.diff(arena.by_slot))
     act = np.repeat(np.arange(acts), np.diff(arena.by_act))
@@ -157,20 +157,10 @@ def step(game: Game, chance: Array, lottery: Array, by_act: Array, by_link: Arra
     # η v ~ η0 v + (η - η0) v0. A lottery's changes sum to 0, so only the differences between the v0 count.
     later = v.take(arena.target).sums(slot, game.discount * arena.share, slots)
     later = later.plus(_terms(slots, slot, first + by_link, arena.share * lead))
-    chooser, option = members(options.by_step, arena.step)
-    owner, branch = members(layout.by_step, arena.step[chooser])
-    holder, outcome = members(layout.by_branch, branch)
-    begin = layout.by_step[arena.step[chooser]]
-    entry, place = (
-        options.first_branch[option][owner] + branch - begin[owner],
-        outcome - layout.by_branch[begin][owner[holder]],
-    )
-    read = options.first_outcome[option][owner[holder]] + place
-    later = later.take(arena.by_act[chooser][owner[holder]] + place)
-    sensed = program.least(holder, later, options.outcome_low[read], options.outcome_high[read], options.mass[entry])
-    sensed = sensed._replace(value=sensed.value + options.reward[entry])
-    moved = program.least(owner, sensed, options.branch_low[entry], options.branch_high[entry], options.total[option])
-    q = program.minimum(chooser, moved._replace(value=moved.value + options.fixed[option]), acts)
+    inner = Inner(game.tables.steps.layout, options, arena.step, np.arange(acts), np.arange(acts))
+    sensed = program.least(inner.holder, later.take(inner.slot), *inner.sensors)
+    moved = program.least(inner.owner, sensed._replace(value=sensed.value + inner.reward), *inner.rows)
+    q = program.minimum(inner.act, moved._replace(value=moved.value + options.fixed[inner.option]), acts)
     total = q.sums(position, game.play.weight, len(values))
     total = total.plus(
         _terms(len(values), position, first + by_act, game.play.weight * (q.value - total.value[position]))

@@ -10,6 +10,7 @@ import numpy as np
 
 from posg.arrays import Array, distinct, members, pointers_of
 from posg.policy import FIRST, AgentPolicy, Table
+from solvers.dynamic.arena import components
 from solvers.planning.game import Game
 from solvers.planning.tables import steps_of
 
@@ -62,20 +63,15 @@ def regions_of(mdp: Game) -> Regions:
 
 def _merged(mdp: Game, source: Array, keys: Array, target: Array) -> Array:
     """Merge the states that one start, or one exit of a region, can lead to, until nothing changes."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
     (start, reading, _), size = mdp.rules.opening, len(mdp.rules.model.states)
     keys = np.concatenate([keys, np.column_stack([np.full(len(start), -1), mdp.rules.public[start], reading])])
     source, target, key = np.r_[source, 0 * start], np.r_[target, start], distinct(*keys.T)[1]
-    count, region = -1, np.arange(size)
+    region = np.arange(size)
     for rounds in range(MAX_MERGES + 1):
         first, number = distinct(region[source] * (rounds < MAX_MERGES), key)
-        links = coo_array((np.ones(len(target), bool), (target, target[first[number]])), shape=(size, size))
-        before, (count, region) = count, connected_components(links, directed=False)
-        if count == before:
+        if (region == (region := components(target, target[first[number]], size))).all():
             break
-    return region.astype(int)
+    return region
 
 
 def policy_of(mdp: Game, regions: Regions, region: Array, action: Array, edges: Array, start: Array) -> AgentPolicy:

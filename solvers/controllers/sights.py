@@ -43,6 +43,7 @@ class Sights:
         return "/".join(filter(None, (model.public.names[public], model.agent.names[reading])))
 
     def require_room(self, memory: int, random_updates: bool = True) -> None:
+        """The memory is the user's choice. A TooLargeError would only end the stage, and go unreported."""
         if max(self.allowed.size, len(self._next)) * memory ** (1 + random_updates) > MAX_ENTRIES:
             raise InputError(f"with {memory} memory states the controller has more than {MAX_ENTRIES:,} entries")
 

@@ -162,7 +162,7 @@ def _zones(tables: Tables, kind: Array, signal: Array, state: Array) -> tuple[Ar
     first = distinct(signal, state)[0]
     signal, state = signal[first], state[first]
     heads, sight = distinct(kind[signal], state)
-    union = _components(signal, signal[heads][sight], count)
+    union = components(signal, signal[heads][sight], count)
     lengths, alike = np.bincount(signal), fingerprints(signal, count, state)
     length = np.bincount(union[signal[heads]], minlength=count)
     unlike = distinct(union, alike)[0]
@@ -177,7 +177,7 @@ def _zones(tables: Tables, kind: Array, signal: Array, state: Array) -> tuple[Ar
     return zone, zone[signal[first]], state[first]
 
 
-def _components(one: Array, other: Array, count: int) -> Array:
+def components(one: Array, other: Array, count: int) -> Array:
     """The least vertex of each vertex's component, by hooking and pointer jumping."""
     root = np.arange(count)
     while (root[one] != root[other]).any():

@@ -3,7 +3,7 @@
 import numpy as np
 
 from posg.arrays import Array
-from solvers.compiling import inner, pasted
+from solvers.compiling import inner, outer, pasted
 from solvers.dynamic.arena import Arena
 from solvers.dynamic.backup_lp import BELOW, EPSILON, JOINT, solve
 from solvers.dynamic.replies import begin_lottery
@@ -12,14 +12,14 @@ from solvers.dynamic.store import BELIEF, HIGH, NEXT, STAMP, VECTOR, Work, best_
 from solvers.dynamic.updates import keep_alpha
 
 # How to back up the upper bound: not at all, against the lottery that the lower one left, or against a better one.
-NOT_ABOVE, HELD, FREE = range(3)
+NOT_ABOVE, HELD, FREE = np.arange(3)  # numba would compile `back_up` anew for each plain integer
 OVERDRAFT = 1e-10  # what links may take from a slot beyond its flow, at a price
 ALL_SLOTS = 128  # the most slots that one LP has rows for
 FEW_SLOTS = 16  # past this, the LP is spared where a belief is a point already, and while `hasty`
 TEETH = 3  # the most points that bound a longer belief
 
 
-@inner
+@outer  # so that the cache keeps it for both searches
 def back_up(
     arena: Arena, work: Work, lp: Tableau, move: int, belief: Array, low: float, above: int
 ) -> tuple[float, float]:

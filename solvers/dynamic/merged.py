@@ -26,6 +26,7 @@ from reductions.strategies import NEGLIGIBLE, Behaviour, agent_controller
 from solvers import lp
 from solvers.budget import Budget, OutOfTimeError
 from solvers.dynamic.nature import Plays, Routes, controller, needs_memory, with_own_sight
+from solvers.inner import Inner
 from solvers.tables import Tables, tabulate
 
 MAX_NONZEROS = 3_000_000
@@ -180,14 +181,12 @@ class Merged:
         arriving = rows(len(m), rhs=np.pad(self.start, (0, len(m) - len(self.start))), equal=True)
         add(arriving, m, 1.0)
         first, decision = distinct(whole.pair, layout.group[whole.step])
-        counts = np.diff(options.by_step)[whole.step[first]]
-        deciding, w = rows(len(first), equal=True), columns(int(counts.sum()))
+        self.inner = inner = Inner(layout, options, whole.step, first, decision)
+        deciding, w = rows(len(first), equal=True), columns(len(inner.chooser))
         add(deciding, m[whole.pair[first]], -1.0)
-        add(np.repeat(deciding, counts), w, 1.0)
-        self.act, option = members(options.by_step, whole.step)
-        self.option = option - options.by_step[whole.step[self.act]]
-        self.w = w[(counts.cumsum() - counts)[decision[self.act]] + self.option]
-        add(whole.choice[self.act], self.w, options.fixed[option])
+        add(deciding[inner.chooser], w, 1.0)
+        self.w, choice = w[inner.column], whole.choice[inner.act]  # by trial
+        add(choice, self.w, options.fixed[inner.option])
 
         def divide(whole_flow: list[tuple[Array, Array]], owner: Array, low: Array, high: Array, total: Array) -> None:
             """Turn a flow, a sum of (column, factor) terms, into its parts: low × the flow, and an excess."""
@@ -205,20 +204,14 @@ class Merged:
             own[loose] = excess
             whole_flow[:] = [(c[owner], f[owner] * low) for c, f in whole_flow] + [(own, (low < high) * 1.0)]
 
-        step, self.flow = whole.step[self.act], [(self.w, np.ones(len(self.w)))]
-        play, branch = members(layout.by_step, step)
-        at = options.first_branch[option[play]] + branch - layout.by_step[step[play]]
-        divide(self.flow, play, options.branch_low[at], options.branch_high[at], options.total[option])
+        self.flow = [(self.w, np.ones(len(self.w)))]
+        divide(self.flow, inner.owner, *inner.rows)
         for column, factor in self.flow:
-            add(whole.choice[self.act[play]], column, factor * options.reward[at])
-        owner, outcome = members(layout.by_branch, branch)
-        self.play, mass = play[owner], options.mass[at]
-        first_outcome = layout.by_branch[layout.by_step[whole.step]]
-        at = options.first_outcome[option[self.play]] + outcome - first_outcome[self.act[self.play]]
-        divide(self.flow, owner, options.outcome_low[at], options.outcome_high[at], mass)
-        arrival, played = members(pointers_of(self.act, len(whole.step)), whole.act)
-        self.first = pointers_of(self.play, len(self.w))[:-1]
-        cell = self.first[played] + (whole.outcome - first_outcome[whole.act])[arrival]
+            add(choice[inner.owner], column, factor * inner.reward)
+        divide(self.flow, inner.holder, *inner.sensors)
+        arrival, trial = members(pointers_of(inner.act, len(whole.step)), whole.act)
+        self.first = pointers_of(inner.trial, len(self.w))[:-1]
+        cell = self.first[trial] + (whole.outcome - layout.by_branch[layout.by_step[whole.step]][whole.act])[arrival]
         for column, factor in self.flow:
             add(arriving[whole.next_pair[arrival]], column[cell], -factor[cell])
         return assembly.program()
@@ -253,12 +246,12 @@ class Merged:
         return agent_controller(self.rules, Behaviour(self.depth[reached], moves, plan[kept], edges))
 
     def plays(self, primal: Array) -> Plays:
-        whole = self.all
+        whole, inner = self.all, self.inner
         weight = np.where(primal[self.w] > 1e-15, primal[self.w], 0)
         flows = sum(factor * primal[column] for column, factor in self.flow)
-        chances = np.clip(flows / np.where(weight > 0, weight, 1)[self.play], 0, 1)
-        node = whole.history[whole.pair[self.act]]
-        return Plays(node, whole.step[self.act], weight, self.option, self.first, chances)
+        chances = np.clip(flows / np.where(weight > 0, weight, 1)[inner.trial], 0, 1)
+        node = whole.history[whole.pair[inner.act]]
+        return Plays(node, whole.step[inner.act], weight, inner.number, self.first, chances)
 
     def nature(self, plays: Plays) -> NaturePolicy:
         rules = self.rules

@@ -190,12 +190,12 @@ def _factorise(chain: Chain, values: Array, closed: Array, stalled: float) -> No
         values[free] += factors.solve(chain.rhs[free] - system @ values[free])
 
 
-def visits(chain: Chain, start: Array, kept: Array, guess: Array | None = None) -> Array:
+def visits(chain: Chain, start: Array, kept: Array) -> Array:
     """The expected discounted number of visits to each position, for a run that ends outside `kept`."""
     row = np.repeat(np.arange(len(start)), np.diff(chain.pointers))
     used = np.flatnonzero(kept[row] & kept[chain.column])
     used = used[chain.column[used].argsort(kind="stable")]
     pointers = chain.column[used].searchsorted(np.arange(len(start) + 1))
-    diagonal, found = np.where(kept, chain.diagonal, 1.0), np.zeros(len(start)) if guess is None else guess.copy()
+    diagonal, found = np.where(kept, chain.diagonal, 1.0), np.zeros(len(start))
     solve(Chain(pointers, row[used], chain.entry[used], diagonal, start * kept, kept | True), found, 0.0, 1e-12)
     return np.maximum(found, 0)

@@ -272,11 +272,11 @@ class Game:
         chance = np.where(np.repeat(acts, np.diff(arena.by_act)), play.chance, self.spoiling.chance)
         return Plays(0 * option, arena.step, np.ones(len(option)), option, arena.by_act[:-1], chance)
 
-    def witness(self, side: int, margin: float = MARGIN) -> Values:
+    def witness(self, side: int) -> Values:
         """The values as a floor against nature (side -1) or a ceiling against the agent, after a best reply.
 
         Without a discount the checker needs every step to gain more than rounding. So each step pays a toll of
-        `margin` times the values at hand. Where stalling is harmless, moves between equal values are free.
+        MARGIN times the values at hand. Where stalling is harmless, moves between equal values are free.
         """
         values, arena = self.values, self.arena
         if self.discount == 1:
@@ -285,9 +285,9 @@ class Game:
             links = np.diff(arena.by_slot[arena.by_act[arena.by_position]])
             near = best_by(np.maximum, np.repeat(self.every, links), size[arena.target], len(size))
             paid = np.maximum.reduceat(np.abs(self.play.reward) * (self.play.weight > 0), arena.by_position[:-1])
-            toll = side * margin * (1 + links / 50) * (np.maximum(size, near) + paid + 1e-3)
+            toll = side * MARGIN * (1 + links / 50) * (np.maximum(size, near) + paid + 1e-3)
             harmless = self.objective in (("cost", "reach") if side > 0 else ("avoid",))
-            classes = _classes(values, margin) if harmless else self.every
+            classes = _classes(values) if harmless else self.every
             values = values.copy()
             chain = sweeps.chain_of(arena, self.play, moving, values, classes, toll, 1.0)
             chains.solve(chain, values, self.rules.stalled)
@@ -307,10 +307,10 @@ class Game:
         return values
 
 
-def _classes(values: Array, margin: float) -> Array:
+def _classes(values: Array) -> Array:
     """Number the runs of values that are equal but for rounding. A set that can be kept for free lies in one."""
     order = values.argsort()
     rising = np.maximum(values[order], LOST)
     classes = np.empty(len(values), int)
-    classes[order] = np.r_[0, (np.diff(rising) > margin * (np.abs(rising[1:]) + 1e-3)).cumsum()]
+    classes[order] = np.r_[0, (np.diff(rising) > MARGIN * (np.abs(rising[1:]) + 1e-3)).cumsum()]
     return classes

@@ -89,7 +89,7 @@ class WholeSpace:
 def finite_value_iteration(rules: Rules, budget: Budget) -> Iterator[Guarantee | Threat]:
     """Robust value iteration for a horizon: from the last decision back, until no vertex gains any more."""
     if not (rules.question.stickiness == "zero" and rules.question.nature_sees == "all" and rules.affine):
-        raise InputError("value iteration needs zero stickiness, a nature that sees all, and affine steps")
+        raise InputError("the method 'value-iteration' needs zero stickiness, a nature that sees all, and affine steps")
     if not rules.reachable:
         yield from without_decisions(rules)
         return

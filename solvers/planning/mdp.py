@@ -82,7 +82,7 @@ def _value_iteration(game: Game) -> Iterator[Game]:
 def _linear_program(game: Game) -> Iterator[Game]:
     """minimise Σ v subject to v(x) >= r + discount P v for each act, on the positions that the graph leaves open."""
     if not game.rules.certain:
-        raise InputError("the method 'lp' needs a model without uncertainty; use policy-iteration")
+        raise InputError("the method 'lp' needs a model without uncertainty; use 'policy-iteration'")
     game.sweep(CHOOSE, game.mode(0, 1))
     if game.objective == "avoid":  # the agent's own stalling is decided on the graph
         game.agent_stalls()
