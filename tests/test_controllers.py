@@ -187,3 +187,10 @@ def test_bad_options_are_refused(options, message):
     done = run(f"plan tiger {options}")
     assert done.status == 2
     assert message in done.err
+
+
+def test_a_cycle_that_is_seldom_left_keeps_its_witness():
+    """A rejected witness warns, which the tests count as an error."""
+    document = random_mdp(1, "reach", "intervals", 4)
+    result = rpomdp.plan(document, method="scp", seed=1, memory=1, rounds=30)
+    assert "scp" in result.method and result.lower <= rpomdp.plan(document).upper

@@ -187,3 +187,30 @@ def test_one_option_serves_all_actions_of_a_group():
         planned = rpomdp.plan(model, nature_sees="all", tolerance=1e-4, **question)
         evaluated = rpomdp.evaluate(model, planned, nature_sees="all", optimum=False, **question)
         assert evaluated.lower <= planned.upper and planned.lower <= evaluated.upper
+
+
+def test_a_control_point_that_is_no_distribution_does_not_hang_the_search():
+    """A control point of 4q(1 - q) is 2, so the weights of beliefs on a cycle can grow without end."""
+    noisy = {"y": [0.6, 1], "x": [0, 0.4]}
+    document = {
+        "actions": ["a", "b"],
+        "initial": {"s0": "1/2", "s1": "1/4", "end": "1/4"},
+        "terminal": ["end", "trap"],
+        "objective": "avoid",
+        "goal": ["end"],
+        "variables": {"p": [0, 1], "q": [0, 1]},
+        "transitions": {
+            "s0": {"a": {"trap": "1 - 4*q*(1 - q)", "s2": "4*q*(1 - q)"}, "b": {"s1": "1 - q", "end": "q"}},
+            "s1": {"a": {"trap": "q^2", "end": "2*q*(1 - q)", "s2": "(1 - q)^2"}, "b": "s0"},
+            "s2": {"a": {"s2": "q", "s0": "1 - q"}, "b": {"s2": "p^2", "s1": "2*p*(1 - p)", "trap": "(1 - p)^2"}},
+        },
+        "observations": {
+            "agent": {
+                "s0": {"a": noisy, "b": {"y": 0.8, "x": 0.2}},
+                "s1": {"a": {"x": "p", "y": "1 - p"}, "b": noisy},
+                "s2": {"a": {"y": "p", "x": "1 - p"}, "b": {"x": [0.6, 1], "y": [0, 0.4]}},
+            }
+        },
+    }
+    result = rpomdp.plan(document, method="hsvi", time_limit=20)
+    assert result.status == "optimal" and result.value == pytest.approx(1 / 4 + 1 / 8)  # a first, against q = 1/2

@@ -7,11 +7,12 @@ from contextlib import suppress
 import numpy as np
 
 from posg.arrays import Array, distinct
+from posg.errors import whole
 from posg.policy import AgentPolicy
 from posg.witness import Guarantee
 from solvers.budget import Budget, OutOfTimeError
 from solvers.controllers import linearised
-from solvers.controllers.options import generator, numbered, whole
+from solvers.controllers.options import generator, numbered
 from solvers.controllers.sights import Sights
 from solvers.lp import SolverError
 from solvers.planning import mdp

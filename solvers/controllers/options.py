@@ -2,18 +2,10 @@
 
 from collections.abc import Iterable
 from itertools import count
-from numbers import Integral
 
 import numpy as np
 
-from posg.errors import InputError, brief
-
-
-def whole(name: str, value: object, least: int, most: int | None = None) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= (most or int(value)):
-        allowed = f"from {least} to {most:,}" if most else f"{least} or more"
-        raise InputError(f"{name} must be a whole number, {allowed}, not {brief(value)}")
-    return int(value)
+from posg.errors import whole
 
 
 def generator(seed: object) -> np.random.Generator:

@@ -11,13 +11,13 @@ from importlib.util import find_spec
 import numpy as np
 
 from posg.arrays import Array, members, sum_by
-from posg.errors import InputError, unknown
+from posg.errors import InputError, missing_extra, unknown, whole
 from posg.policy import AgentPolicy, constant_nature
 from posg.witness import Guarantee
 from solvers.budget import Budget, OutOfTimeError
 from solvers.controllers.graph import Graph
 from solvers.controllers.growing import Grower
-from solvers.controllers.options import generator, numbered, whole
+from solvers.controllers.options import generator, numbered
 from solvers.controllers.replies import unanswered, worsen
 from solvers.planning import mdp
 from solvers.planning.evaluation import guarantee, robust_values
@@ -76,7 +76,7 @@ def _planner(graph: Graph, rng: np.random.Generator, name: str, supervisor: str 
     """When time runs out, a planner returns what it has."""
     if name == "rfscnet":
         if not (find_spec("jax") and find_spec("optax")):
-            raise InputError("the planner 'rfscnet' needs `pip install rpomdp[learn]`; --planner controller does not")
+            raise missing_extra("the planner 'rfscnet' (but not --planner controller)", "learn")
         from solvers.controllers.learning import RFSCNet
 
         memory = whole("the memory", 9 if memory is None else memory, 1, 1000)

@@ -1,6 +1,7 @@
 """The tree of nature's histories against one policy of the agent, as a circuit of polynomial terms."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,7 @@ class Terms:
             going_on = iter(rules.outcomes(state, action))
             for t in model.transitions[state][action].entries:
                 chances += [NIL if t in model.terminal else next(going_on)[2] for _ in model.sensor(t, action).entries]
-        centred = [p.substitute(shift) for p in (*chances, *(rules.reward(*key) for key in steps.keys))]
+        centred = list(map(cache(lambda p: p.substitute(shift)), chances + [rules.reward(*key) for key in steps.keys]))
         numbers: dict[Monomial, int] = {(): 0}
         self.first_reward = len(chances)
         self.pointers = np.cumsum([0, *(len(p.terms) for p in centred)])
@@ -48,7 +49,7 @@ class Terms:
         self.factors = np.full((len(numbers), max(1, *map(len, numbers))), len(self.centre))
         for row, monomial in zip(self.factors, numbers):
             row[: len(monomial)] = monomial
-        self.curved = rules.curved_blocks(centred)
+        self.curved = rules.curved_blocks(set(centred))
         self.block_of = np.array(uncertainty.block_of, dtype=int)
 
     def scaled(self, points: object, variables: Sequence[int] | slice = slice(None)) -> Array:

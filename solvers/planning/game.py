@@ -299,11 +299,21 @@ class Game:
         mode = self.mode(0, 1) if side < 0 else self.mode(int(not self.product.agent), 0)
         ends = {"reach": (0.0, 1.0), "avoid": (-1.0, 0.0), "cost": (-np.inf, 0.0)}
         low, high = ends.get(self.objective, (-np.inf, np.inf))
-        for _ in range(MAX_REPAIRS):
+        kept, self.play = self.play, Play(*(part.copy() for part in self.play))
+        for repairs in range(1, MAX_REPAIRS + 1):
             values = np.clip(side * best_by(np.maximum, classes, side * values, len(values))[classes], low, high)
             where = moving & np.isfinite(values) & (values != (high if side > 0 else low))
             if not self.sweep(REPAIR, mode, where, values, toll, classes):
                 break
+            if repairs % 100 == 0 and repairs < MAX_REPAIRS / 2:  # sweeps only creep round a cycle that is seldom left
+                self.sweep(CHOOSE, mode, where, values)
+                if repairs == 500:  # the cycle is not free after all, so every step pays
+                    classes = self.every
+                solved = values.copy()
+                chain = sweeps.chain_of(self.arena, self.play, where, solved, classes, toll, 1.0)
+                chains.solve(chain, solved, self.rules.stalled)
+                values = np.where(side * solved > side * values, solved, values)
+        self.play = kept
         return values
 
 

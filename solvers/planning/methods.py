@@ -29,7 +29,7 @@ def stages(rules: EndlessRules, budget: Budget, method: str, options: dict[str, 
         # An agent that sees the state may still learn which scenario it is in.
         told = rules.observable and len(rules.scenarios) < 2
         method = "policy-iteration" if told else controllers.default_for(rules) or "hsvi"
-        if not (told or options) and method != "hsvi" and len(rules.reachable) <= FEW_STATES:
+        if not (told or options.keys() - {"seed"}) and method != "hsvi" and len(rules.reachable) <= FEW_STATES:
             yield "hsvi", _solver(rules, "hsvi")(rules, budget.part(0.15))  # it also bounds the other end
     solver = _solver(rules, method)
     taken = {name for name, own in signature(solver).parameters.items() if own.kind == own.KEYWORD_ONLY}

@@ -315,9 +315,9 @@ def weigh(heap: Array, points: Array, pending: Array, least: float) -> None:
     """Each point's discounted visits, from the weights in `pending`. Meanwhile VISITED holds what it has to pass on."""
     for i in range(len(points)):
         heap[points[i] + VISITED], heap[points[i] + WEIGHT] = pending[i], 0.0
-    moved = True
-    while moved:
-        moved = False
+    moved, passes = True, 0
+    while moved and passes < 20_000:  # at a control point that is no distribution, the weights may grow for ever
+        moved, passes = False, passes + 1
         for point in points:
             weight, record = heap[point + VISITED], int(heap[point + OUTFLOW])
             if weight > least:
