@@ -26,8 +26,8 @@ ROWS = [
     ("compare busy.json --horizon 2", lambda n: rpomdp.compare("busy.json", 2)),
     ("verify shop.json result.json", lambda n: rpomdp.verify("shop.json", "result.json")),
     (
-        "evaluate shop.json result.json --no-optimum",
-        lambda n: rpomdp.evaluate("shop.json", "result.json", optimum=False),
+        "evaluate shop.json result.json --horizon 3",
+        lambda n: rpomdp.evaluate("shop.json", "result.json", 3),
     ),
     ("plan shop.json --fully-observed", lambda n: rpomdp.plan("shop.json", fully_observed=True)),
     (f"plan shop.json {LOOSE}", lambda n: rpomdp.plan("shop.json", tolerance=0.01)),
@@ -82,6 +82,7 @@ def main():
     rows = [row for row in ROWS if any(text in row[0] for text in sys.argv[1:] or [""])]
     rpomdp.solve("tiger", 2, method="point-search")  # compile once
     rpomdp.plan("tiger", tolerance=0.1)
+    rpomdp.plan("tiger", fully_observed=True)
     cells = {command: [] for command, _ in rows}
     for size, (levels, logged) in SIZES.items():
         with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
