@@ -117,9 +117,11 @@ class Flat:
     def at(self, polynomial: Array, points: Points, point: Array) -> tuple[Array, Array]:
         """Each polynomial's exact value at its point, as the distinct values and a place among them for each."""
         first, place = distinct(polynomial, point * (self.some_variable[polynomial] >= 0))
-        listed, own = self.polynomials, polynomial[first]
-        triples = zip(own.tolist(), self.interval[own].tolist(), point[first].tolist())
-        return np.fromiter((listed[p](points[k]) if v < 0 else points[k][v] for p, v, k in triples), object), place
+        values, varying = self._ends[0, polynomial[first]], self.some_variable[polynomial[first]] >= 0
+        listed, own = self.polynomials, polynomial[first[varying]]
+        triples = zip(own.tolist(), self.interval[own].tolist(), point[first[varying]].tolist())
+        values[varying] = np.fromiter((listed[p](points[k]) if v < 0 else points[k][v] for p, v, k in triples), object)
+        return values, place
 
 
 def _entries(rows: list[Row]) -> tuple[Array, Array, list[Polynomial]]:

@@ -26,9 +26,11 @@ def rational(value: object) -> Q:
     """Read a number exactly. A float passes through its shortest decimal text, so 0.1 is one tenth."""
     if type(value) is str:
         return _from_text(value)
-    if isinstance(value, bool) or not isinstance(value, str | Decimal | Real):
+    if type(value) is Q:
+        return _within_limit(value)
+    if isinstance(value, bool) or not isinstance(value, str | float | Decimal | Real):
         raise InputError(f"expected a number, found {brief(value)}")
-    if isinstance(value, Rational):
+    if not isinstance(value, float | Decimal) and isinstance(value, Rational):
         return _within_limit(Q(int(value.numerator), int(value.denominator)))
     return _from_text.__wrapped__(value)
 

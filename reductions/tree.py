@@ -84,8 +84,12 @@ def unroll(
     menus: Mapping[Player, Menu] | None = None,
     limit: int = MAX_EDGES,
     horizon: int | None = None,
+    tick: Callable[[], None] = lambda: None,
 ) -> GameTree:
-    """The tree up to the question's horizon. `menus` restrict the players; by default all legal moves are there."""
+    """The tree up to the question's horizon. `menus` restrict the players; by default all legal moves are there.
+
+    `tick` is called now and then, and may raise to stop the work.
+    """
     dtype, horizon = object if exact else float, posg.question.horizon if horizon is None else horizon
     discount = posg.model.discount if exact else float(posg.model.discount)
     position, reach = np.array(list(posg.initial), dtype=int), np.array(list(posg.initial.values()), dtype=dtype)
@@ -133,8 +137,13 @@ def unroll(
         first, kind = distinct(position[node], move[option])
         pairs = list(zip(position[node[first]].tolist(), move[option[first]].tolist()))
         admit(10 * len(pairs))  # each is worked out in Python
-        reward = np.array([posg.reward(*pair) if half % 2 else 0 for pair in pairs], dtype=dtype)[kind]
-        following = [posg.successors(*pair) if half < 2 * horizon - 1 else {} for pair in pairs]
+        paid, following = [], []
+        for count, pair in enumerate(pairs, 1):
+            paid.append(posg.reward(*pair) if half % 2 else 0)
+            following.append(posg.successors(*pair) if half < 2 * horizon - 1 else {})
+            if count % 100 == 0:
+                tick()
+        reward = np.array(paid, dtype=dtype)[kind]
         by_pair = np.cumsum([0, *map(len, following)])
         admit(int(np.diff(by_pair)[kind].sum()))
         size -= 10 * len(pairs)

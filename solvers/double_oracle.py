@@ -7,6 +7,7 @@ Against continuous uncertainty nature's replies are new points of U, so the same
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -31,7 +32,9 @@ FINEST = 2e-11  # the least relative gap that floats can be trusted to reach
 
 
 class DoubleOracle:
-    def __init__(self, rules: Rules, budget: Budget) -> None:
+    def __init__(self, rules: Rules, budget: Budget, patience: float = 1.0) -> None:
+        """`patience` is the share of the time in which the first small game must be built."""
+        self.opening = budget.part(patience)
         self.rules, self.budget, self.posg = rules, budget, Posg(rules)
         self.opponent = Opponent(self.posg, budget)
         self.agents: list[AgentPolicy] = []  # the guides of the small game
@@ -46,15 +49,16 @@ class DoubleOracle:
 
     def small_game(self, exact: bool = False, natures: list[NaturePolicy] | None = None) -> GameTree:
         natures = self.natures if natures is None else natures
+        build = partial(unroll, self.posg, exact, tick=(self.budget if self.guarantee else self.opening).check)
         if self.wide:
             with suppress(TreeTooLargeError):
-                return unroll(self.posg, exact, {"nature": Restriction(self.posg, natures, wide=True)}, WIDE_EDGES)
+                return build({"nature": Restriction(self.posg, natures, wide=True)}, WIDE_EDGES)
             self.wide = False
             if self.recent:
                 self.prune()
                 natures = self.natures
         menus = {"agent": Restriction(self.posg, self.agents), "nature": Restriction(self.posg, natures)}
-        return unroll(self.posg, exact, menus, MAX_EXACT_EDGES if exact else 3_000_000)  # type: ignore[arg-type]
+        return build(menus, MAX_EXACT_EDGES if exact else 3_000_000)  # type: ignore[arg-type]
 
     def prune(self) -> None:
         self.agents, self.natures = [a for a, _ in self.recent], [n for _, n in self.recent]
@@ -154,8 +158,10 @@ class DoubleOracle:
                 return
 
 
-def double_oracle(rules: Rules, budget: Budget, exact: bool = False) -> Iterator[Guarantee | Threat]:
-    oracle = DoubleOracle(rules, budget)
+def double_oracle(
+    rules: Rules, budget: Budget, exact: bool = False, patience: float = 1.0
+) -> Iterator[Guarantee | Threat]:
+    oracle = DoubleOracle(rules, budget, patience)
     yield from oracle.converge(1.0)
     if exact:
         yield from oracle.prove_exactly()

@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterator
 from contextlib import suppress
 
+import numpy as np
+
+from posg.arrays import distinct, members
 from posg.errors import InputError, TooLargeError, unknown
 from posg.witness import Guarantee, Threat
 from reductions.rules import Rules
@@ -85,13 +88,21 @@ def _automatic(rules: Rules, budget: Budget, exact: bool) -> Iterator[Stage]:
         yield "cfr", cfr(rules, budget.part(0.85))
     elif long:
         yield "point-sets", static_points(rules, budget.part(0.9), _solve_dynamic)
-    yield "double-oracle", double_oracle(rules, budget, exact)
+    has_fallback, answered = not (long or _is_dynamic(rules)), False
+
+    def oracle() -> Iterator[Guarantee | Threat]:
+        nonlocal answered
+        for found in double_oracle(rules, budget, exact, 0.4 if has_fallback else 1.0):
+            answered = True
+            yield found
+
+    yield "double-oracle", oracle()
     if exact and rules.finite:
         yield "sequence-form", sequence_form_lp(rules, budget, exact=True)
     if _is_dynamic(rules):
         if exact and not long:
             yield _dynamic(rules, budget, "point-search")
-    elif not long and histories > math.log(1000):
+    elif has_fallback and (histories > math.log(1000) or not answered):
         yield "point-sets", static_points(rules, budget, _solve_dynamic)
 
 
@@ -125,9 +136,9 @@ def _dynamic(rules: Rules, budget: Budget, name: str) -> Stage:
 
 def _log_histories(rules: Rules) -> float:
     """The logarithm of about how many histories the agent has, from the branching of the first few states."""
-    model, states = rules.model, rules.reachable[:50]
-    branches = [
-        sum(len({(model.public.of[t], z) for t, z, _ in rules.outcomes(s, a)}) for a in model.transitions[s])
-        for s in states
-    ]
-    return (rules.question.horizon - 1) * math.log(max(1.0, sum(branches) / max(1, len(states))))
+    flat, states = rules.model.flat, np.array(rules.reachable[:50], dtype=int)
+    step, outcome = members(flat.outcomes, members(flat.by_state, states)[1])
+    target = flat.target[flat.branch[outcome]]
+    live = rules.first_action[target] >= 0
+    signals = len(distinct(step[live], rules.public[target[live]], flat.reading[outcome[live]])[0])
+    return (rules.question.horizon - 1) * math.log(max(1.0, signals / max(1, len(states))))

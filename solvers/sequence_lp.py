@@ -44,10 +44,10 @@ def equilibrium(tree: GameTree, budget: Budget, solver: str | None = None) -> Eq
     return Equilibrium(math.ldexp(-solution.objective, -power), *form.plans(solution.primal, solution.dual))
 
 
-def whole_tree(posg: Posg, exact: bool = False, limit: int = MAX_EDGES) -> GameTree:
+def whole_tree(posg: Posg, exact: bool = False, limit: int = MAX_EDGES, budget: Budget | None = None) -> GameTree:
     """The tree with all moves, or an error that names its size and the largest horizon that fits."""
     try:
-        return unroll(posg, exact, limit=limit)
+        return unroll(posg, exact, limit=limit, tick=(budget or Budget()).check)
     except TreeTooLargeError as error:
         reason, fits = str(error), error.step
     # A last step is smaller than any other, so one more may fit.
@@ -65,7 +65,7 @@ def sequence_form_lp(
 ) -> Iterator[Guarantee | Threat]:
     """Nature plays corners. Where those are not enough, the floor is that of the agent's policy on all of U."""
     posg = Posg(rules)
-    tree = whole_tree(posg, exact, MAX_EXACT_EDGES if exact else MAX_EDGES)
+    tree = whole_tree(posg, exact, MAX_EXACT_EDGES if exact else MAX_EDGES, budget)
     found = equilibrium(tree, budget, solver)
     yield Threat(nature_policy(tree, found.nature), None, found.value)
     attack = Attack(Opponent(posg, budget), agent_policy(tree, found.agent))

@@ -21,7 +21,7 @@ class RowReader:
         self.action_names = actions
         self.actions = {name: i for i, name in enumerate(actions)}
         self.variables = variables
-        self.intervals: dict[str, tuple[Q, Q]] = {}
+        self.intervals: dict[object, tuple[Q, Q]] = {}
         self.key = cache(key)
 
     def check_size(self, tables: Iterable[object]) -> None:
@@ -99,7 +99,7 @@ class RowReader:
         return None
 
     def interval(self, name: str, value: list[Any] | tuple[Any, ...]) -> tuple[Q, Q]:
-        text = repr(value)
+        text = tuple(value) if len(value) == 2 and type(value[0]) is type(value[1]) is Q else repr(value)
         if text not in self.intervals:
             with at(key(name)):
                 self.intervals[text] = read_range(value)

@@ -30,8 +30,8 @@ def scp(
     """A round is one LP. At a local optimum the search starts again from another random controller."""
     memory, rng, numbers = whole("the memory", memory, 1, 1000), generator(seed), numbered(rounds)
     sights, told = Sights(rules), mdp.solved(rules, budget=budget.part())
-    sights.require_room(memory)
     sights.avoid(told)
+    sights.require_room(memory)
     ascent = Ascent(sights, memory, budget.part(0.95))
     best, chosen, shown, idle = -math.inf, None, None, 0
     with suppress(OutOfTimeError):

@@ -5,6 +5,7 @@ import numpy as np
 from posg.arrays import Array, distinct, members, pointers_of
 from posg.errors import InputError
 from posg.policy import AgentPolicy, Table
+from solvers.planning.arena import MAX_LINKS
 from solvers.planning.game import Game
 from solvers.planning.tables import EndlessRules, steps_of
 
@@ -35,6 +36,7 @@ class Sights:
             raise InputError(f"the states that show {self.name(z)!r} have no action in common, which this method needs")
         own, outcome = members(steps.outcomes, self.step)
         own, to = own[self.spot[outcome] >= 0], self.sight[self.spot[outcome][self.spot[outcome] >= 0]]
+        self._links = np.bincount(own, minlength=len(self.step))  # by step of a spot
         first = distinct(sight[own], action[own], to)[0]
         self._next, self._by_choice = to[first], pointers_of((sight * width + action)[own[first]], offers.size)
 
@@ -46,6 +48,11 @@ class Sights:
         """The memory is the user's choice. A TooLargeError would only end the stage, and go unreported."""
         if max(self.allowed.size, len(self._next)) * memory ** (1 + random_updates) > MAX_ENTRIES:
             raise InputError(f"with {memory} memory states the controller has more than {MAX_ENTRIES:,} entries")
+        played = self.allowed[self.sight[self.owner], self.steps.layout.action[self.step]]
+        if random_updates and int(self._links[played].sum()) * memory**2 > MAX_LINKS:
+            raise InputError(
+                f"with {memory} memory states, the product of model and controller has over {MAX_LINKS:,} transitions"
+            )
 
     def avoid(self, told: Game) -> None:
         """Where possible, disallow the actions that risk a state in which even the robust MDP's cost is infinite."""

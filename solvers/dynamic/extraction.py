@@ -175,8 +175,9 @@ class Reader:
         play, entry, mass = play[mass > 0], entry[mass > 0], mass[mass > 0]
         owner, weight, cells = owner[play], weight[play], cells[play] + cell_of[entry] - cell_of[first[play]]
 
-        play, cell = members(cell_of, entry)
-        play, cell = play[arena.slots[cell] >= 0], cell[arena.slots[cell] >= 0]
+        going = np.flatnonzero((np.bincount(splits.move, minlength=len(move)) > 0)[owner])  # else all takes the default
+        play, cell = members(cell_of, entry[going])
+        play, cell = going[play[arena.slots[cell] >= 0]], cell[arena.slots[cell] >= 0]
         slot = arena.signals["slot"][arena.moves["signal"][move[owner[play]]]] + arena.slots[cell]
         flow = (mass * weight)[play] * heap[cells[play] + cell - cell_of[entry[play]]]
         source, slot = np.concatenate([splits.move, owner[play]]), np.concatenate([splits.slot, slot])

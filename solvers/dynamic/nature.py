@@ -38,8 +38,10 @@ def controller(tables: Tables, nodes: int, plays: Plays, routes: Routes) -> Natu
     rules, layout = tables.steps.rules, tables.steps.layout
     kept = tables.free[plays.step] & (plays.weight > 0)
     plays = plays._replace(**{name: getattr(plays, name)[kept] for name in Plays._fields[:-1]})
-    cell = spans(plays.first, np.diff(tables.steps.outcomes)[plays.step])[1]
-    assignment, assignments = exact_assignments(tables, plays.step, plays.option, plays.chances[cell])
+    first, kind = distinct(plays.first, plays.step, plays.option)  # many plays point at the same chances
+    cell = spans(plays.first[first], np.diff(tables.steps.outcomes)[plays.step[first]])[1]
+    assignment, assignments = exact_assignments(tables, plays.step[first], plays.option[first], plays.chances[cell])
+    assignment = assignment[kind]
     node, state, action, weight = plays.node, layout.state[plays.step], layout.action[plays.step], plays.weight
     if not rules.question.agent_first and len(node):
         play, weight, assignment, assignments = _for_all_actions(plays, state, assignment, assignments)

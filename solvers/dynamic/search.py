@@ -41,7 +41,7 @@ class Search:
         # So the alpha vectors, and with them its replies, are held still until what follows them has been explored.
         widths = np.diff(self.arena.signals["slot"][self.arena.moves["signal"]])
         self.wide = bool((widths * self.arena.moves["free"][:-1]).max() > ALL_SLOTS)
-        self.slices = self._slices()
+        self.points, self.slices = len(self.roots), self._slices()
 
     def run(self, phase: int) -> bool:
         self.work = with_room(self.work)
@@ -58,6 +58,11 @@ class Search:
     @property
     def exhausted(self) -> bool:
         return bool(self.gap() < 1e-13 or self.idle > 60 or self.counts["used"] - self.first_used > MAX_HEAP)
+
+    @property
+    def transitions(self) -> float:
+        """About how many the checker would follow, if all points were used. A dense model has many for each."""
+        return self.points * len(self.arena.slots) / len(self.arena.zones) if self.tables.free.any() else 0.0
 
     def advance(self) -> None:
         """Search for a fraction of a second at most."""
@@ -76,7 +81,7 @@ class Search:
                 self.work.heap[self.roots + WEIGHT] = self.chances
                 while not self.run(sweeps.FORWARD):
                     yield
-                added += counts["added"]
+                added, self.points = added + counts["added"], self.points + int(counts["added"])
                 counts["holding"] &= counts["added"] > 0
                 while not self.run(sweeps.BACKWARD):
                     yield
@@ -110,11 +115,12 @@ def point_search(rules: Rules, budget: Budget) -> Iterator[Guarantee | Threat]:
         budget.report(low, high)
         used, allowed = int(search.counts["used"]), budget.allowed_gap(low, high)
         over, closed = search.exhausted or budget.remaining <= rate * used, high - low <= share * allowed
-        if over or closed or budget.remaining < rehearsal:
+        costly = rehearsal and search.transitions * SECONDS_PER_NUMBER > 0.3 * budget.remaining
+        if over or closed or costly or budget.remaining < rehearsal:
             began = budget.spent
             yield from search.answers()
             rehearsal, rate = 0.0, 1.2 * (budget.spent - began) / used
-            if over or budget.remaining <= rate * used:
+            if search.exhausted or budget.remaining <= (2 if over else 1) * rate * used:
                 return
             if closed:
                 share = (high - low) / allowed / 4 if allowed else 0.0

@@ -11,6 +11,7 @@ from solvers.budget import Budget
 from solvers.planning.tables import EndlessRules, steps_of
 
 MAX_LINKS = 40_000_000
+BATCH = 1_000_000  # outcomes that are expanded between two looks at the limits
 
 
 class Arena(NamedTuple):
@@ -62,14 +63,15 @@ def product(
     if roots is not None:
         walk.number(*roots.T)
     place, chance = walk.starts()
-    parts, links, done = [], 0, 0
+    parts, links, done, outcomes = [], 0, 0, np.diff(walk.steps.outcomes[walk.steps.layout.by_state])
     while done < len(walk.found):
         fresh, done = np.concatenate(walk.found[done:]), len(walk.found)
-        parts.append(walk.expand(*fresh.T))
-        if (links := links + len(parts[-1][-1])) > limit:
-            raise TooLargeError(f"the product of states and nodes has more than the limit of {limit:,} transitions")
-        if budget:
-            budget.check()
+        for batch in np.split(fresh, 1 + np.flatnonzero(np.diff(outcomes[fresh[:, 0]].cumsum() // BATCH))):
+            parts.append(walk.expand(*batch.T))
+            if (links := links + len(parts[-1][-1])) > limit:
+                raise TooLargeError(f"the product of states and nodes has more than the limit of {limit:,} transitions")
+            if budget:
+                budget.check()
     acts, step, weight, reward, slots, slot_chance, counts, target, share = map(np.concatenate, zip(*parts))
     by_position, by_act, by_slot = (np.r_[0, n.cumsum()] for n in (acts, slots, counts))
     arena = Arena(by_position, step, by_act, by_slot, target, share)

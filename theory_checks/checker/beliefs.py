@@ -19,7 +19,9 @@ from posg.witness import BeliefLevel, Beliefs
 from theory_checks.checker.nature_run import Level, NatureRun
 from theory_checks.checker.semantics import Game
 
-MAX_ENTRIES = 40_000_000
+MAX_ENTRIES = 40_000_000  # of the beliefs that follow one level
+MAX_PRODUCTS = 10_000_000_000  # that are summed into those
+MANY_PRODUCTS = 2_000_000  # from here on, a matrix product is worth loading SciPy for
 CHUNK = 250_000  # entries that are worked on at once
 
 
@@ -60,7 +62,7 @@ def told_values(game: Game, levels: list[Level], side: int) -> list[Array]:
 
 
 def belief_bound(run: NatureRun, witness: Beliefs | None) -> Any:
-    game, levels = run.game, run.levels
+    game, levels, roundings = run.game, run.levels, run.game.roundings
     best, worst = told_values(game, levels, 1), told_values(game, levels, -1)
     arriving = Sparse(np.zeros(len(run.start_pair), int), run.start_pair, run.start_chance)
     start = Options(np.zeros(1, int), np.full(1, ANY), game.numbers([0]), arriving, run.start_reading)
@@ -69,7 +71,7 @@ def belief_bound(run: NatureRun, witness: Beliefs | None) -> Any:
         listed = _Listed(game, witness, t, level) if witness else None
         loads = listed.loads(count) if listed else np.zeros(count)
         parts, found, size = [], [], 0
-        for options in _options(game, levels[t - 1], beliefs, loads) if t else [start]:
+        for options in _options(game, levels[t - 1], beliefs, loads, roundings) if t else [start]:
             option, place = options.arriving.vector, options.arriving.place
             keys = [options.belief[option], options.action[option], game.public[level.state[place]], options.reading]
             first, branch = distinct(*keys)
@@ -95,7 +97,7 @@ def belief_bound(run: NatureRun, witness: Beliefs | None) -> Any:
             known = game.total(*_residuals(game, arriving, beliefs, links, best[t], worst[t]), count, 1)
             stages.append(Stage(count, [(acts, known, links)]))
             count = int(links.place.max(initial=-1)) + 1
-    last = _options(game, levels[-1], beliefs, np.zeros(count))
+    last = _options(game, levels[-1], beliefs, np.zeros(count), roundings)
     stages.append(Stage(count, [(options.belief, options.reward, _nothing(game)) for options in last]))
     value = game.numbers([])
     for stage in reversed(stages):
@@ -120,12 +122,19 @@ def _joined(game: Game, parts: list[Sparse]) -> Sparse:
     return Sparse(*map(np.concatenate, zip(_nothing(game), *parts)))
 
 
-def _options(game: Game, level: Level, beliefs: Sparse, loads: Array) -> Iterator[Options]:
-    """Those of a few beliefs at a time. `loads` counts the entries that each belief's links will add."""
+def _options(game: Game, level: Level, beliefs: Sparse, loads: Array, roundings: int) -> Iterator[Options]:
+    """Those of a few beliefs at a time. `loads` counts the entries that each belief's links will add.
+
+    `roundings` are those of one product of a mass and a link.
+    """
     outcomes = np.diff(level.links[level.acts])[beliefs.place]
-    if outcomes.sum() > MAX_ENTRIES:
+    spread = _Spread(level, merging=outcomes.sum() > MANY_PRODUCTS and not game.exact)
+    if spread.merging:  # an arriving mass is then a sum, with a positive term for each entry of a belief
+        game.roundings = max(game.roundings, roundings + int(np.bincount(beliefs.vector).max()))
+    if outcomes.sum() > (MAX_PRODUCTS if spread.merging else MAX_ENTRIES):
         raise TooLargeError("the agent has too many beliefs to check")
-    loads = loads + np.bincount(beliefs.vector, outcomes + np.diff(level.acts)[beliefs.place], len(loads))
+    entries = outcomes / (8 if spread.merging else 1) + np.diff(level.acts)[beliefs.place]
+    loads = loads + np.bincount(beliefs.vector, entries, len(loads))
     cuts = beliefs.vector.searchsorted(1 + np.flatnonzero(np.diff(loads.cumsum() // CHUNK)))
     for begin, end in pairwise(sorted({0, *cuts.tolist(), len(beliefs.vector)})):
         own = Sparse(*(column[begin:end] for column in beliefs))
@@ -135,9 +144,34 @@ def _options(game: Game, level: Level, beliefs: Sparse, loads: Array) -> Iterato
         if (np.bincount(option) != sizes[belief - own.vector[0]]).any():
             raise VerificationError("a belief of the witness mixes states that offer different actions")
         reward = game.total(option, own.value[entry] * level.reward[1][act], len(first), 1)
-        owner, link = members(level.links, act)
-        arriving = Sparse(option[owner], level.link_pair[link], own.value[entry[owner]] * level.link_chance[link])
-        yield Options(belief, level.action[act[first]], reward, arriving, level.link_reading[link])
+        yield Options(belief, level.action[act[first]], reward, *spread(Sparse(option, act, own.value[entry])))
+
+
+class _Spread:
+    """Sends masses on a level's acts along their links. With `merging`, those that arrive alike are added at once."""
+
+    def __init__(self, level: Level, merging: bool) -> None:
+        self.level, self.merging, self.entries = level, merging, 0
+        if merging:
+            from scipy.sparse import csr_array
+
+            self.first, arrival = distinct(level.link_pair, level.link_reading)
+            self.kernel = csr_array((level.link_chance, arrival, level.links), (len(level.action), len(self.first)))
+
+    def __call__(self, masses: Sparse) -> tuple[Sparse, Array]:
+        """What arrives at the pairs of the next level, and with which reading."""
+        level = self.level
+        if self.merging:
+            shape = (int(masses.vector.max()) + 1, len(level.action))
+            found = (type(self.kernel)((masses.value, (masses.vector, masses.place)), shape) @ self.kernel).tocoo()
+            vector, link, value = found.row.astype(int), self.first[found.col], found.data
+        else:
+            owner, link = members(level.links, masses.place)
+            vector, value = masses.vector[owner], masses.value[owner] * level.link_chance[link]
+        self.entries += len(value)
+        if self.entries > MAX_ENTRIES:
+            raise TooLargeError("the agent has too many beliefs to check")
+        return Sparse(vector, level.link_pair[link], value), level.link_reading[link]
 
 
 def _residuals(

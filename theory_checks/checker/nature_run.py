@@ -104,23 +104,21 @@ class NatureRun:
 
     def kernels(self, step: Array, assignment: Array, goes_on: bool) -> tuple[Array, Array, Array, Array]:
         """Each step's reward under its assignment; and for each way to go on, its owner, outcome and probability."""
-        game, flat = self.game, self.game.flat
-
-        def at(polynomial: Array, chosen: Array) -> Array:
-            values, place = flat.at(polynomial, self.points, chosen)
-            return values[place]
-
+        game, flat, points = self.game, self.game.flat, self.points
         owner, branch = members(flat.by_step, step)
-        moved = at(flat.moved[branch], assignment[owner])
+        moved, move = flat.at(flat.moved[branch], points, assignment[owner])
         pays = np.flatnonzero(flat.nonzero[flat.paid[branch]])
-        paid = moved[pays] * at(flat.paid[branch[pays]], assignment[owner[pays]])
-        reward = at(flat.fixed[step], assignment) + sum_by(owner[pays], paid, len(step))
-        live = np.flatnonzero(goes_on and moved.astype(bool) & (game.first_action[flat.target[branch]] >= 0))
+        fixed, own = flat.at(flat.fixed[step], points, assignment)
+        paid, amount = flat.at(flat.paid[branch[pays]], points, assignment[owner[pays]])
+        reward = fixed[own] + sum_by(owner[pays], moved[move[pays]] * paid[amount], len(step))
+        # What can happen is decided in rationals, since a float may underflow.
+        live = np.flatnonzero(goes_on and moved.astype(bool)[move] & (game.first_action[flat.target[branch]] >= 0))
         holder, outcome = members(flat.by_branch, branch[live])
-        owner = owner[live[holder]]
-        chance = moved[live[holder]] * at(flat.read[outcome], assignment[owner])
-        kept = chance.astype(bool)
-        return game.model.sign * game.numbers(reward), owner[kept], outcome[kept], game.numbers(chance[kept])
+        read, reading = flat.at(flat.read[outcome], points, assignment[owner[live[holder]]])
+        kept = read.astype(bool)[reading]
+        holder = live[holder[kept]]
+        chance = game.numbers(moved if len(live) else [])[move[holder]] * game.numbers(read)[reading[kept]]
+        return game.model.sign * game.numbers(reward), owner[holder], outcome[kept], chance
 
     def check_inside(self) -> None:
         if values := departure(self.game.model.uncertainty, self.policy.base, self.points):
