@@ -19,6 +19,7 @@ docs: .venv/.dev
 
 bench: .venv/.dev
 	$(BIN)/python benchmarks/overheads.py
+	$(BIN)/python benchmarks/verbs.py
 	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/planning.py $(MODELS)
 

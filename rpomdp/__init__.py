@@ -5,7 +5,7 @@ from typing import Any
 
 from posg.display import renderers as _renderers
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names are imported when they are first used, so that `verify` loads no solver and `--help` loads nothing.
 _HOMES = {
