@@ -104,7 +104,7 @@ class Flat:
 
     @cached_property
     def _of_interval(self) -> dict[int, int]:
-        return dict(zip(self.interval.tolist(), count()))
+        return {v: p for p, v in enumerate(self.interval.tolist()) if v >= 0}
 
     def ends(self, box: Box, exact: bool) -> Array:
         """By polynomial, the least and the greatest factor by which it can differ from its `named` part in `box`."""

@@ -1,10 +1,15 @@
 """The ceiling over beliefs does not depend on how many of them the checker takes at once."""
 
+import numpy as np
 import pytest
 
 import rpomdp
+from posg.policy import ANY, constant_nature
+from posg.question import ask
+from posg.witness import BeliefLevel, Beliefs
 from theory_checks import checker
 from theory_checks.checker import beliefs
+from theory_checks.checker.semantics import Game
 
 
 @pytest.mark.parametrize("witnessed", [True, False])
@@ -30,3 +35,18 @@ def test_the_matrix_product_gives_the_exact_ceiling_rounded_up(monkeypatch, name
     for size in (1, 10**6):
         monkeypatch.setattr(beliefs, "CHUNK", size)
         assert whole <= checker.ceiling(*given, False) <= whole + 1e-9
+
+
+@pytest.mark.parametrize(("reach", "copies", "terms"), [(2, 1, 2), (40, 1, 40), (1, 30, 30)])
+def test_the_matrix_product_counts_the_terms_that_meet_in_an_entry(monkeypatch, reach, copies, terms):
+    monkeypatch.setattr(beliefs, "MANY_PRODUCTS", 0)
+    rows = {f"s{i}": {"a": {f"s{(i + j) % 40}": f"1/{reach}" for j in range(reach)}} for i in range(40)}
+    model = rpomdp.load_model(
+        {"actions": ["a"], "initial": "s0", "transitions": rows, "observations": {"agent": "nothing"}}
+    )
+    entries = np.array([[0, state, 0] for state in [*range(40), *[0] * (copies - 1)]])
+    witness = Beliefs([BeliefLevel(entries, np.ones(len(entries)), np.array([[0, ANY, 0, 0, 0]]), np.ones(1))])
+    counted, total = set(), Game.total
+    monkeypatch.setattr(Game, "total", lambda *given: counted.update(given[5:]) or total(*given))
+    checker.ceiling(model, ask(model, 2), constant_nature(model, ()), witness, False)
+    assert max(counted) == terms

@@ -5,10 +5,12 @@ import pytest
 
 import rpomdp
 from posg.errors import VerificationError
+from posg.numbers import Q
 from posg.policy import ANY, constant_nature, idle_agent
 from posg.question import ask
-from posg.witness import BeliefGraph, BeliefLevel, Beliefs, Nested, Values
+from posg.witness import Afresh, BeliefGraph, BeliefLevel, Beliefs, Cover, Nested, Values
 from theory_checks import checker
+from theory_checks.checker import beliefs
 
 
 def one_state(reward, **more):
@@ -34,6 +36,30 @@ def test_shares_cannot_scale_up_an_underflow():
             BeliefLevel(np.zeros((1, 3), int), np.array([2.0**-exponent]), links, np.full(len(links), 2.0**shift))
         )
     assert checker.ceiling(model, ask(model, 100), constant_nature(model, ()), Beliefs(levels), False) >= 25
+
+
+def test_shares_cannot_scale_up_a_mass_that_the_matrix_product_drops(monkeypatch):
+    monkeypatch.setattr(beliefs, "MANY_PRODUCTS", 0)
+    model, levels = one_state({"work": 1}, discount=0.5), []
+    for t in range(60):  # the masses fall to the least float, half of which is 0
+        links = np.array([[0, action, 0, 0, 0] for action in ((0, 1) if t else (ANY,))])
+        mass, share = (2.0 ** max(-20 * t, -1074), 2.0 ** (19 if t < 54 else 13)) if t else (1.0, 1.0)
+        levels.append(BeliefLevel(np.zeros((1, 3), int), np.array([mass]), links, np.full(len(links), share)))
+    found = checker.ceiling(model, ask(model, 60), constant_nature(model, ()), Beliefs(levels), False)
+    assert found >= 2 - Q(1, 2**59)
+
+
+def test_an_empty_cell_matters_only_in_a_row_that_the_policy_uses():
+    row = {"s": [0.2, 0.8], "t": [0.4, 0.8]}
+    model = one_state({"*": 1}, transitions={"s": {"idle": row, "work": row}, "t": {"*": "t"}})
+
+    def floor(variable):
+        regions = Cover(model.uncertainty.names.index(variable), Q(7, 10), (Cover(), Cover()))
+        return checker.floor(model, ask(model, 2, "full"), idle_agent(model), Afresh(regions), True)
+
+    assert floor("T(s, work, s)") == Q(6, 5)
+    with pytest.raises(VerificationError, match="empty"):
+        floor("T(s, idle, s)")
 
 
 @pytest.mark.parametrize("overshoot", [0, 0.02, 0.5])

@@ -80,3 +80,9 @@ def test_padded_rows_sort_as_one_long_sort_does():
     groups = np.repeat(np.arange(400), rng.integers(0, 7, 400))
     values = rng.choice([-np.inf, -1.0, 0.0, 0.5, np.inf, np.nan], len(groups))
     assert order_within(groups, values).tolist() == np.lexsort((values, groups)).tolist()
+
+
+def test_a_box_changes_the_ends_of_intervals_alone():
+    flat = chained().flat
+    box = dict.fromkeys((-1, 0), (Q(1, 3), Q(1, 2)))  # -1 also marks the polynomials that are no interval
+    assert flat.ends(box, exact=True).tolist() == flat.ends({}, exact=True).tolist()

@@ -41,6 +41,7 @@ class Options(NamedTuple):
     reward: Array  # rounded up
     arriving: Sparse  # by option, over the pairs of the next level
     reading: Array  # of each entry of `arriving`
+    additions: int = 0  # the most that went into one such entry
 
 
 class Stage(NamedTuple):
@@ -62,7 +63,7 @@ def told_values(game: Game, levels: list[Level], side: int) -> list[Array]:
 
 
 def belief_bound(run: NatureRun, witness: Beliefs | None) -> Any:
-    game, levels, roundings = run.game, run.levels, run.game.roundings
+    game, levels = run.game, run.levels
     best, worst = told_values(game, levels, 1), told_values(game, levels, -1)
     arriving = Sparse(np.zeros(len(run.start_pair), int), run.start_pair, run.start_chance)
     start = Options(np.zeros(1, int), np.full(1, ANY), game.numbers([0]), arriving, run.start_reading)
@@ -71,7 +72,7 @@ def belief_bound(run: NatureRun, witness: Beliefs | None) -> Any:
         listed = _Listed(game, witness, t, level) if witness else None
         loads = listed.loads(count) if listed else np.zeros(count)
         parts, found, size = [], [], 0
-        for options in _options(game, levels[t - 1], beliefs, loads, roundings) if t else [start]:
+        for options in _options(game, levels[t - 1], beliefs, loads) if t else [start]:
             option, place = options.arriving.vector, options.arriving.place
             keys = [options.belief[option], options.action[option], game.public[level.state[place]], options.reading]
             first, branch = distinct(*keys)
@@ -80,7 +81,7 @@ def belief_bound(run: NatureRun, witness: Beliefs | None) -> Any:
                 own, links = listed.beliefs, listed.links([key[first] for key in keys])
             else:
                 own, links = _distinct_beliefs(arriving, len(first))
-            source, slack = _residuals(game, arriving, own, links, best[t], worst[t])
+            source, slack = _residuals(game, arriving, own, links, best[t], worst[t], options.additions)
             acts, option = np.arange(len(options.reward)), option[first]
             known = game.total(
                 np.concatenate([acts, option[source]]), np.concatenate([options.reward, slack]), len(acts), 1
@@ -97,7 +98,7 @@ def belief_bound(run: NatureRun, witness: Beliefs | None) -> Any:
             known = game.total(*_residuals(game, arriving, beliefs, links, best[t], worst[t]), count, 1)
             stages.append(Stage(count, [(acts, known, links)]))
             count = int(links.place.max(initial=-1)) + 1
-    last = _options(game, levels[-1], beliefs, np.zeros(count), roundings)
+    last = _options(game, levels[-1], beliefs, np.zeros(count))
     stages.append(Stage(count, [(options.belief, options.reward, _nothing(game)) for options in last]))
     value = game.numbers([])
     for stage in reversed(stages):
@@ -122,15 +123,10 @@ def _joined(game: Game, parts: list[Sparse]) -> Sparse:
     return Sparse(*map(np.concatenate, zip(_nothing(game), *parts)))
 
 
-def _options(game: Game, level: Level, beliefs: Sparse, loads: Array, roundings: int) -> Iterator[Options]:
-    """Those of a few beliefs at a time. `loads` counts the entries that each belief's links will add.
-
-    `roundings` are those of one product of a mass and a link.
-    """
+def _options(game: Game, level: Level, beliefs: Sparse, loads: Array) -> Iterator[Options]:
+    """Those of a few beliefs at a time. `loads` counts the entries that each belief's links will add."""
     outcomes = np.diff(level.links[level.acts])[beliefs.place]
     spread = _Spread(level, merging=outcomes.sum() > MANY_PRODUCTS and not game.exact)
-    if spread.merging:  # an arriving mass is then a sum, with a positive term for each entry of a belief
-        game.roundings = max(game.roundings, roundings + int(np.bincount(beliefs.vector).max()))
     if outcomes.sum() > (MAX_PRODUCTS if spread.merging else MAX_ENTRIES):
         raise TooLargeError("the agent has too many beliefs to check")
     entries = outcomes / (8 if spread.merging else 1) + np.diff(level.acts)[beliefs.place]
@@ -144,26 +140,36 @@ def _options(game: Game, level: Level, beliefs: Sparse, loads: Array, roundings:
         if (np.bincount(option) != sizes[belief - own.vector[0]]).any():
             raise VerificationError("a belief of the witness mixes states that offer different actions")
         reward = game.total(option, own.value[entry] * level.reward[1][act], len(first), 1)
-        yield Options(belief, level.action[act[first]], reward, *spread(Sparse(option, act, own.value[entry])))
+        arriving, reading = spread(Sparse(option, act, own.value[entry]))
+        yield Options(belief, level.action[act[first]], reward, arriving, reading, spread.additions)
 
 
 class _Spread:
-    """Sends masses on a level's acts along their links. With `merging`, those that arrive alike are added at once."""
+    """Sends masses on a level's acts along their links. With `merging`, those that arrive alike are added at once.
+
+    `additions` then bounds the roundings that this adds to an arriving mass, all of whose terms are positive. The
+    product leaves out a mass that underflows to 0, which the margin on its option's reward pays for.
+    """
 
     def __init__(self, level: Level, merging: bool) -> None:
-        self.level, self.merging, self.entries = level, merging, 0
+        self.level, self.merging, self.entries, self.additions = level, merging, 0, 0
         if merging:
             from scipy.sparse import csr_array
 
             self.first, arrival = distinct(level.link_pair, level.link_reading)
             self.kernel = csr_array((level.link_chance, arrival, level.links), (len(level.action), len(self.first)))
+            self.most_sources = int(np.bincount(arrival).max())
 
     def __call__(self, masses: Sparse) -> tuple[Sparse, Array]:
         """What arrives at the pairs of the next level, and with which reading."""
         level = self.level
         if self.merging:
             shape = (int(masses.vector.max()) + 1, len(level.action))
-            found = (type(self.kernel)((masses.value, (masses.vector, masses.place)), shape) @ self.kernel).tocoo()
+            rows = type(self.kernel)((masses.value, (masses.vector, masses.place)), shape)
+            rows.sum_duplicates()  # a witness may list a pair twice in one belief
+            repeats = len(masses.value) - rows.nnz
+            self.additions = min(int(np.bincount(masses.vector).max()), repeats + self.most_sources)
+            found = (rows @ self.kernel).tocoo()
             vector, link, value = found.row.astype(int), self.first[found.col], found.data
         else:
             owner, link = members(level.links, masses.place)
@@ -175,7 +181,7 @@ class _Spread:
 
 
 def _residuals(
-    game: Game, arriving: Sparse, beliefs: Sparse, links: Sparse, best: Array, worst: Array
+    game: Game, arriving: Sparse, beliefs: Sparse, links: Sparse, best: Array, worst: Array, additions: int = 0
 ) -> tuple[Array, Array]:
     """For each pair of a branch, once its links are taken out: the branch, and the most that the rest is worth."""
     begin = beliefs.vector.searchsorted(links.place)
@@ -186,7 +192,7 @@ def _residuals(
     )
     first, cell = distinct(branch, pair)
     terms = np.concatenate([arriving.value, -links.value[link] * beliefs.value[entry]])
-    residuals = [game.total(cell, terms, len(first), side) for side in (-1, 1)]
+    residuals = [game.total(cell, terms, len(first), side, additions) for side in (-1, 1)]
     return branch[first], reduce(np.maximum, (r * v[pair[first]] for r in residuals for v in (best, worst)))
 
 

@@ -50,6 +50,7 @@ class Tabulation:
         cuts = np.cumsum([count, len(branch), len(branch)])
         self.polynomials, number = np.unique(np.concatenate(entries), return_inverse=True)
         self.factors = np.split(number, cuts)
+        self.intervals = flat.interval[self.polynomials]
         self.of_intervals = np.bincount(owner[flat.interval[entries[1]] >= 0], minlength=count) > 0
         self.in_intervals = self.of_intervals[owner]
         # The terms of the fixed amounts, the totals of O, the rewards and the entries of O.
@@ -135,9 +136,10 @@ class Tabulation:
         return self.tables[key]
 
     def require_rows(self, box: Box) -> None:
-        """Each interval row that `box` cuts must still hold a distribution."""
+        """Each interval row of these steps that `box` cuts must still hold a distribution."""
         uncertainty = self.uncertainty
-        for block in (uncertainty.blocks[b] for b in uncertainty.blocks_of(box) if uncertainty.blocks[b].kind == "row"):
+        cut = self.intervals[np.isin(self.intervals, list(box))].tolist() if box else []
+        for block in map(uncertainty.blocks.__getitem__, uncertainty.blocks_of(cut)):
             lows, highs = zip(*(box.get(v, uncertainty.bounds[v]) for v in block.variables))
             if any(low > high for low, high in zip(lows, highs)) or not sum(lows) <= block.total <= sum(highs):
                 raise VerificationError("a cell of the cover is empty")

@@ -51,12 +51,15 @@ class Game:
         """Numbers from a witness, in this game's arithmetic."""
         return self.numbers([Q(x) for x in values.tolist()]) if self.exact else values.astype(float)
 
-    def total(self, groups: Array, terms: Array, count: int, side: int) -> Array:
-        """Each group's sum, certainly at most (side -1) or at least (side 1) the true one (Higham 2002, eq. 4.4)."""
+    def total(self, groups: Array, terms: Array, count: int, side: int, more: int = 0) -> Array:
+        """Each group's sum, certainly at most (side -1) or at least (side 1) the true one (Higham 2002, eq. 4.4).
+
+        A term may carry `more` roundings than usual.
+        """
         sums = sum_by(groups, terms, count)
         if self.exact:
             return sums
-        lengths = np.bincount(groups, minlength=count) + self.roundings
+        lengths = np.bincount(groups, minlength=count) + (self.roundings + more)
         return sums + side * lengths * (EPSILON * sum_by(groups, np.abs(terms), count) + self.underflow)
 
     def settle(self, value: float | Q, side: int) -> Q:
