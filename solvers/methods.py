@@ -22,6 +22,7 @@ from solvers.sequence_lp import sequence_form_lp
 
 METHODS = ("auto", "sequence-form", "merged-lp", "merged-cuts", "point-search", "double-oracle", "cfr")
 SMALL_LP = 150_000  # nonzeros: up to here the merged LP is done before the compiled search has loaded
+QUICK_LP = 1.0  # seconds, which is about what that loading takes
 WIDE = 40  # states in a belief: past this, mixtures of belief points bound a neighbour poorly
 MANY_HISTORIES = 2e6  # of the agent: past this the double oracle may not finish a round
 Stage = tuple[str, Iterator[Guarantee | Threat]]
@@ -77,8 +78,7 @@ def _automatic(rules: Rules, budget: Budget, exact: bool) -> Iterator[Stage]:
     long = histories > math.log(MANY_HISTORIES)
     if _is_dynamic(rules):
         if not exact or long:
-            yield _dynamic(rules, budget, first := _fastest_dynamic(rules))
-            yield _dynamic(rules, budget, "merged-lp" if first == "point-search" else "point-search")
+            yield from _in_turn(rules, budget)
     elif rules.memoryless:
         if not exact or long:
             yield "point-sets", afresh_points(rules, budget, _solve_dynamic)
@@ -119,6 +119,16 @@ def _fastest_dynamic(rules: Rules) -> str:
     if not rules.certain and len(rules.reachable) > WIDE and histories < MAX_SIZE / WIDE:
         return "merged-cuts" if 50 * WIDE * histories < merged_size(rules, MAX_SIZE) <= MAX_SIZE else "point-search"
     return "point-search"
+
+
+def _in_turn(rules: Rules, budget: Budget) -> Iterator[Stage]:
+    """The fastest of the see-all solvers, and then those that may close what it leaves."""
+    first = _fastest_dynamic(rules)
+    if first == "merged-lp" and len(rules.reachable) <= WIDE:  # a small LP can still be a hard one
+        yield _dynamic(rules, budget.part(seconds=QUICK_LP), first)
+        first = "point-search"
+    yield _dynamic(rules, budget, first)
+    yield _dynamic(rules, budget, "merged-lp" if first == "point-search" else "point-search")
 
 
 def _solve_dynamic(rules: Rules, budget: Budget) -> Iterator[Guarantee | Threat]:

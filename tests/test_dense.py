@@ -57,3 +57,18 @@ def test_a_product_does_not_depend_on_its_batches(monkeypatch):
 def test_a_memory_that_cannot_fit_is_refused():
     with pytest.raises(rpomdp.InputError, match="40,000,000 transitions"):
         rpomdp.plan(rpomdp.from_arrays(*arrays(40), discount=0.5), method="scp", memory=50)
+
+
+def test_an_observed_state_that_nature_avoids_at_first_still_gets_its_best_vector():
+    """Nature's first reply leaves out more next states than one backup's LP has rows."""
+    rng, count = np.random.default_rng(0), 300
+    moves = rng.dirichlet(np.ones(count), (count, 2))
+    rewards = np.column_stack([rng.integers(0, 10, count), np.full(count, 0.5)])
+    value, room = np.zeros(count), np.minimum(1, np.round(5 * moves, 3))
+    for _ in range(3):
+        order = value.argsort()
+        value = (rewards + np.diff(np.minimum(1, room[..., order].cumsum(axis=2)), prepend=0) @ value[order]).max(
+            axis=1
+        )
+    result = rpomdp.solve(rpomdp.from_arrays((0 * room, room), None, rewards, 0), 3, method="point-search")
+    assert result.status == "optimal" and result.value == pytest.approx(value[0], abs=1e-4)

@@ -164,3 +164,25 @@ def test_the_search_goes_deeper_when_its_new_points_lower_nothing():
     model = random_model("named", 5, size=2)
     question = ask(model, 5, order="nature-first")
     assert checked(point_search, model, question) == pytest.approx(checked(merged_lp, model, question), abs=1e-6)
+
+
+def test_a_point_that_lowers_no_bound_does_not_hold_the_search_for_ever():
+    rng, names = random.Random(3), [f"s{i}" for i in range(200)]
+
+    def row():
+        cut, other = sorted(rng.sample(range(10, 91, 10), 2))
+        return {
+            t: [(p - 8) / 100, (p + 8) / 100] for t, p in zip(rng.sample(names, 3), (cut, other - cut, 100 - other))
+        }
+
+    document = {
+        "actions": ["a", "b", "c"],
+        "initial": "s0",
+        "discount": 0.95,
+        "transitions": {s: {a: row() for a in "abc"} for s in names},
+        "rewards": {s: {a: rng.randint(-10, 10) for a in "abc"} for s in names},
+        "observations": {"agent": {s: f"z{i % 2}" for i, s in enumerate(names)}},
+    }
+    result = rpomdp.solve(document, 4, method="point-search", time_limit=20)
+    assert result.status == "optimal"
+    assert result.value == pytest.approx(rpomdp.solve(document, 4, method="merged-lp").value, abs=1e-4)

@@ -73,8 +73,15 @@ def _below(arena: Arena, work: Work, lp: Tableau, move: int, belief: Array) -> f
         work.acts[act].value, work.acts[act].chance = work.acts[act].reward, 1.0
     for z in range(count):
         first, end = slots_of(signals, z)
-        alpha, value = best_alpha(arena, work, signals[z].zone, work.flow[first:end])
-        work.acts[signals[z].act].value += here.discount * value
+        flow, seen = work.flow[first:end], here.free == 0
+        for i in range(0 if seen else end - first):
+            seen |= flow[i] > 0
+        if not seen:  # nature may yet send mass here, so take a vector that is good all round
+            flow = work.after[first:end]
+            for i in range(end - first):
+                flow[i] = 1.0
+        alpha, value = best_alpha(arena, work, signals[z].zone, flow)
+        work.acts[signals[z].act].value += here.discount * value * seen
         mix = work.mixes[z]
         mix.signal, mix.item, mix.weight, work.signals[z].column = z, alpha, 1.0, 0
         for slot in range(first, end):

@@ -18,6 +18,7 @@ from solvers.dynamic.store import HIGH, LOW, WEIGHT, new_work, with_room
 from solvers.tables import tabulate
 
 MAX_HEAP = 25_000_000  # numbers beyond the first bounds; reading them out and checking takes several times as much
+MAX_STUCK = 3  # passes that leave the gap alone, after which the alpha vectors are no longer held
 SECONDS_PER_NUMBER = 3e-7  # of that reading and checking, until it has been timed
 
 
@@ -75,18 +76,20 @@ class Search:
             counts["clock"] += 1
             counts["threshold"] = gap / self.fineness
             counts["floor"] = counts["threshold"] / 10
-            counts["holding"] = self.wide
+            counts["holding"], held, stuck = self.wide, gap, 0
             while True:
                 counts["added"] = counts["visited"] = 0
                 self.work.heap[self.roots + WEIGHT] = self.chances
                 while not self.run(sweeps.FORWARD):
                     yield
                 added, self.points = added + counts["added"], self.points + int(counts["added"])
-                counts["holding"] &= counts["added"] > 0
+                counts["holding"] &= counts["added"] > 0 and stuck < MAX_STUCK
                 while not self.run(sweeps.BACKWARD):
                     yield
                 if not counts["holding"]:
                     break
+                # A point that lowers no bound is added again in each pass, which alone would hold for ever.
+                held, stuck = self.gap(), 0 if self.gap() < held * (1 - 1e-9) else stuck + 1
                 yield
             self.idle = 0 if self.gap() < gap * (1 - 1e-9) else self.idle + 1
             if self.wide:
