@@ -14,9 +14,9 @@ from rpomdp.formats.files import PathLike
 from rpomdp.formats.models import ModelLike
 from rpomdp.formats.results import read_result
 from rpomdp.saving import open_result, shaped_as
-from theory_checks.checker import rederive
+from theory_checks.checker import rederive, spare_margins
 
-DRIFT = 1e-9  # the most by which float bounds may differ between two runs of the checker, relative to the value
+DRIFT = 1e-9  # relative to the value: float bounds that differ by less are alike, whatever their margins
 
 
 def verify(model: ModelLike, result: Result | PathLike, **shaping: Any) -> Result:
@@ -55,13 +55,15 @@ def _rechecked(claimed: Result) -> Result:
     low, high = rederive(claimed)
     # Sums in another order round differently, but by less than the margin that is part of the gap.
     scale = max([1.0, *(abs(float(end)) for end in (low, high) if math.isfinite(end))])
-    slack = 0.0 if claimed.rational or low == high else min(float(high - low), DRIFT * scale)
+    gap = 0.0 if claimed.rational or low == high else float(high - low)
     # The game's value beside an evaluated policy comes from another run, and has no proof here.
     seconds = time.monotonic() - began
     checked = replace(claimed, bounds=(low, high), method="verify", seconds=seconds, optimum=None, verified=True)
-    for side, said, found in zip(("lower", "upper"), claimed.bounds, checked.bounds):
+    for end, (side, said, found) in enumerate(zip(("lower", "upper"), claimed.bounds, checked.bounds)):
         alike = said == found or (not claimed.rational and getattr(claimed, side) == getattr(checked, side))
-        if not alike and abs(said - found) > slack:
+        off = 0.0 if alike else abs(said - found)
+        # Where large amounts cancel, the margin is far more than DRIFT. Measuring it takes a second run.
+        if off > gap or (off > DRIFT * scale and off > spare_margins(claimed, checked.bounds)[end]):
             raise VerificationError(
                 f"it claims the {side} bound {float(said)!r}, but its policies and witnesses prove {float(found)!r}"
             )

@@ -3,12 +3,15 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from command import run
 
 import rpomdp
+from posg.errors import VerificationError
+from posg.numbers import Q
 
 SAVED = Path(__file__).parent / "saved"
 QUESTIONS = {
@@ -180,3 +183,24 @@ def test_run_that_ends_before_its_first_step_verifies(tmp_path):
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*/*.json")), ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_released_results_still_verify(path):
     assert rpomdp.verify(path.with_suffix(".toml"), path).status == "optimal"
+
+
+def test_where_large_amounts_cancel_a_bound_may_drift_by_half_its_margin_and_no_more():
+    model = rpomdp.load_model(
+        {
+            "actions": ["a"],
+            "initial": "s",
+            "transitions": {s: {"a": {"s": "2/7", "t": "5/7"}} for s in "st"},
+            "rewards": {s: {"a": {"s": "5e7 + 1", "t": "-2e7"}} for s in "st"},
+            "observations": {"agent": "nothing"},
+        }
+    )
+    result = rpomdp.solve(model, 3, tolerance=1e-4)
+    low, high = result.bounds
+    margin = Q(6, 7) - low
+    assert margin > 1e-7
+    assert rpomdp.verify(model, replace(result, bounds=(low + margin / 10, high))).bounds == (low, high)
+    with pytest.raises(VerificationError, match="claims the lower bound"):
+        rpomdp.verify(model, replace(result, bounds=(low + margin * Q(3, 4), high)))
+    with pytest.raises(VerificationError, match="claims the upper bound"):
+        rpomdp.verify(model, replace(result, bounds=(low, high - margin / 10)))

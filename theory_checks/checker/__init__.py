@@ -20,7 +20,7 @@ from theory_checks.checker.endless_floor import endless_floor
 from theory_checks.checker.memoryless import average_floor, class_ceiling, require_memoryless
 from theory_checks.checker.nature_run import NatureRun
 from theory_checks.checker.nested import nested_bound
-from theory_checks.checker.semantics import Game
+from theory_checks.checker.semantics import CAUTION, Game
 
 
 def floor(
@@ -89,3 +89,14 @@ def rederive(result: Result) -> tuple[Bound, Bound]:
     low = floor(model, question, result.agent, result.agent_witness, result.rational)
     high = ceiling(model, question, result.nature, result.nature_witness, result.rational, against)
     return in_own_units(model, low, high)
+
+
+def spare_margins(result: Result, bounds: tuple[Bound, Bound]) -> list[float]:
+    """By how much each of the rederived `bounds` is wider than rounding requires, which is half of its margin."""
+    token = CAUTION.set(1.5)
+    try:
+        return [0.0 if wide == found else float(abs(wide - found)) for wide, found in zip(rederive(result), bounds)]
+    except VerificationError:  # a gain that must not be negative is within its margin of 0
+        return [0.0, 0.0]
+    finally:
+        CAUTION.reset(token)

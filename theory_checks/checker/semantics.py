@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextvars import ContextVar
 from functools import cache, cached_property
 
 import numpy as np
@@ -16,6 +17,7 @@ from posg.question import Question
 
 EPSILON = 2.0**-52  # twice the unit roundoff, which leaves room for all errors of second order
 UNDERFLOW = 1e-150  # far more than one term can lose to underflow, within the limits on numbers
+CAUTION = ContextVar("caution", default=1.0)  # multiplies EPSILON in sums, in order to measure its effect
 Seen = tuple[int, ...]  # (public, state, label, reading)
 
 
@@ -60,7 +62,7 @@ class Game:
         if self.exact:
             return sums
         lengths = np.bincount(groups, minlength=count) + (self.roundings + more)
-        return sums + side * lengths * (EPSILON * sum_by(groups, np.abs(terms), count) + self.underflow)
+        return sums + side * lengths * (CAUTION.get() * EPSILON * sum_by(groups, np.abs(terms), count) + self.underflow)
 
     def settle(self, value: float | Q, side: int) -> Q:
         if self.exact and not isinstance(value, Q | int):
