@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import pytest
 
+import rpomdp
 from posg.errors import TooLargeError
 from posg.question import ORDERS, ask
 from posg.reading import read_model
