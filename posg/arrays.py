@@ -92,6 +92,16 @@ def argmin_by(groups: Array, values: Array, count: int) -> Array:
     return best_by(np.minimum, groups[hits], hits, count)
 
 
+def components(one: Array, other: Array, count: int) -> Array:
+    """The least vertex of each vertex's component, by hooking and pointer jumping."""
+    root = np.arange(count)
+    while (root[one] != root[other]).any():
+        np.minimum.at(root, np.maximum(root[one], root[other]), np.minimum(root[one], root[other]))
+        while (root != (root := root[root])).any():
+            pass
+    return root
+
+
 def fingerprints(groups: Array, count: int, *columns: Array) -> Array:
     """Number the groups so that those with the same set of rows get the same number, by a 64-bit hash."""
     mixed = np.zeros(len(groups), np.uint64)

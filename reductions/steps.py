@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posg.arrays import Array, best_by, distinct, fingerprints, members, pointers_from, pointers_of, spans, sum_by
+from posg.arrays import Array, components, distinct, fingerprints, members, pointers_from, pointers_of, spans, sum_by
 from posg.geometry import control_values
 from posg.numbers import Q
 from posg.policy import Assignment, NaturePolicy
@@ -238,10 +238,7 @@ class Steps:
 def _joined(step: Array, block: Array, state: Array) -> Array:
     """Number the groups of steps, where those of a state that use a common block are one group."""
     first, meeting = distinct(state[step], block)
-    leader = np.arange(len(state))
-    while ((least := best_by(np.minimum, meeting, leader[step], len(first))[meeting]) < leader[step]).any():
-        np.minimum.at(leader, step, least)
-    return distinct(leader)[1]
+    return distinct(components(step, step[first][meeting], len(state)))[1]
 
 
 @lru_cache(maxsize=2_000)

@@ -70,7 +70,7 @@ class Tables:
         layout, options, found = self.steps.layout, self.options, np.zeros(len(self._step), bool)
         for first, pointers, wide in (
             (options.first_branch, layout.by_step, options.branch_low < options.branch_high),
-            (options.first_outcome, layout.by_branch[layout.by_step], options.outcome_low < options.outcome_high),
+            (options.first_outcome, self.steps.outcomes, options.outcome_low < options.outcome_high),
         ):
             if wide.any():
                 before = np.r_[0, wide.cumsum()]
@@ -85,7 +85,7 @@ class Tables:
     @cached_property
     def packed(self) -> Packed:
         layout, options, step, loose = self.steps.layout, self.options, self._step, self._loose
-        widths = np.diff(layout.by_branch[layout.by_step])
+        widths = np.diff(self.steps.outcomes)
         steps = table(STEP, len(widths), option=options.by_step[:-1], options=np.diff(options.by_step), outcomes=widths)
         steps["group"], steps["action"] = layout.group, layout.action
         option, branch = members(layout.by_step, step)

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posg.arrays import Array, distinct, members, pointers_of
+from posg.arrays import Array, components, distinct, members, pointers_of
 from posg.policy import FIRST, AgentPolicy, Table
-from solvers.dynamic.arena import components
 from solvers.planning.game import Game
 from solvers.planning.tables import steps_of
 

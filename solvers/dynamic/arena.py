@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from posg.arrays import Array, best_by, distinct, fingerprints, members, pointers_of, sum_by
+from posg.arrays import Array, best_by, components, distinct, fingerprints, members, pointers_of, sum_by
 from posg.errors import TooLargeError
 from solvers.dynamic.merged import first_pairs
 from solvers.tables import Packed, Tables, record, table
@@ -126,11 +126,11 @@ def level_of(tables: Tables, zone: Array, state: Array, last: bool, place: Calla
     zones = table(ZONE, count, member=np.bincount(zone), move=np.bincount(zone[member[first]]))
     order = move.argsort(kind="stable")
     step, move, act = step[order], move[order], (act * coupled)[order]
-    outcomes = layout.by_branch[layout.by_step]
+    outcomes = tables.steps.outcomes
     entries = table(ENTRY, len(step), step=step, cell=CHANCES + np.diff(outcomes)[step])
 
     entry, outcome = members(outcomes, step[:0] if last else step)
-    target = layout.target[layout.by_branch.searchsorted(outcome, "right") - 1]
+    target = layout.target[tables.steps.branch[outcome]]
     cell = np.arange(len(entry)) + CHANCES * (entry + 1)
     entry, outcome, target, cell = (
         column[rules.first_action[target] >= 0] for column in (entry, outcome, target, cell)
@@ -175,13 +175,3 @@ def _zones(tables: Tables, kind: Array, signal: Array, state: Array) -> tuple[Ar
     zone = fingerprints(joined[signal[first]], len(heads), state[first])[joined]
     first = distinct(zone[signal], state)[0]
     return zone, zone[signal[first]], state[first]
-
-
-def components(one: Array, other: Array, count: int) -> Array:
-    """The least vertex of each vertex's component, by hooking and pointer jumping."""
-    root = np.arange(count)
-    while (root[one] != root[other]).any():
-        np.minimum.at(root, np.maximum(root[one], root[other]), np.minimum(root[one], root[other]))
-        while (root != (root := root[root])).any():
-            pass
-    return root

@@ -45,7 +45,7 @@ class Cuts:
         self.histories = pointers_of(merged.depth, merged.depth[-1] + 1)
         self.choices, self.pairs = self.owner.searchsorted(self.histories), whole.history.searchsorted(self.histories)
         self.acts = whole.pair.searchsorted(self.pairs)
-        self.levels, outcomes = [], layout.by_branch[layout.by_step]
+        self.levels, outcomes = [], merged.tables.steps.outcomes
         for begin, end in zip(self.acts, self.acts[1:].tolist()):
             step, own = whole.step[begin:end], slice(*whole.act.searchsorted([begin, end]))
             inner = Inner(layout, merged.tables.options, step, *distinct(whole.pair[begin:end], layout.group[step]))

@@ -131,7 +131,7 @@ def _sizes(rules: Rules) -> Iterator[int]:
         return
     tables = tabulate(rules)
     layout = tables.steps.layout
-    outcomes = np.diff(layout.by_branch[layout.by_step])
+    outcomes = np.diff(tables.steps.outcomes)
     by_step = np.diff(tables.options.by_step) * (3 + outcomes * np.where(tables.free, 5, 1))
     by_state = sum_by(layout.state, by_step.astype(float), len(rules.model.states))
     history, state, _ = first_pairs(rules)

@@ -102,7 +102,7 @@ def with_own_sight(tables: Tables, policy: NaturePolicy) -> NaturePolicy:
     rules, layout = tables.steps.rules, tables.steps.layout
     model, size = rules.model, len(rules.model.states)
     live = rules.first_action[layout.target] >= 0
-    branch = np.repeat(np.arange(len(live)), np.diff(layout.by_branch))
+    branch = tables.steps.branch
 
     (state, reading, _), seen = rules.opening, rules.sees_each
     blank = np.full(len(state), ANY)
@@ -110,7 +110,7 @@ def with_own_sight(tables: Tables, policy: NaturePolicy) -> NaturePolicy:
     start = Table(seen(state, reading)[who], node * size + state[who], weight)
     pairs, keys, targets, weights = np.unique(start.values), [np.zeros((0, 7), int)], [node[:0]], [weight[:0]]
     for _ in range(rules.question.horizon - 1):
-        pair, outcome = members(layout.by_branch[layout.by_step[layout.by_state]], pairs % size)
+        pair, outcome = members(tables.steps.outcomes[layout.by_state], pairs % size)
         pair, outcome = pairs[pair[live[branch[outcome]]]], outcome[live[branch[outcome]]]
         state, reading = layout.target[branch[outcome]], layout.reading[outcome]
         action, blank = (

@@ -29,13 +29,13 @@ class Run:
     def __init__(self, steps: Steps, agent: AgentPolicy) -> None:
         self.steps, self.rules = steps, steps.rules
         rules, layout, width = steps.rules, steps.layout, len(steps.model.actions)
-        self.arrival = np.repeat(layout.target, np.diff(layout.by_branch))  # by outcome
+        self.arrival = layout.target[steps.branch]  # by outcome
         state, reading, chance = rules.opening
         start, node, drawn = agent.start.draw(rules.public[state], reading)
         state, self.start_chance = state[start], chance[start] * drawn
         self.start_seen = rules.sees_each(state, reading[start], first=True)
         first, self.start_pair = distinct(state, node)
-        codes, outcomes = layout.state * width + layout.action, layout.by_branch[layout.by_step]
+        codes, outcomes = layout.state * width + layout.action, steps.outcomes
         self.levels: list[Level] = []
         for left in range(rules.question.horizon, 0, -1):
             if not len(first):

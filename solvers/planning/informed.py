@@ -36,8 +36,8 @@ def _sweep(
 def backups(steps: Steps, q: Array, reward: Array, chance: Array, told: bool = False) -> Iterator[float]:
     """Sweep `q` in place without end, and yield the greatest change. `chance` is by outcome, with the discount."""
     layout, rules = steps.layout, steps.rules
-    step = np.repeat(np.arange(len(q)), np.diff(layout.by_branch[layout.by_step]))
-    target = np.repeat(layout.target, np.diff(layout.by_branch))
+    step = np.repeat(np.arange(len(q)), np.diff(steps.outcomes))
+    target = layout.target[steps.branch]
     live = np.flatnonzero(rules.first_action[target] >= 0)
     seen = [target[live]] if told else [rules.public[target[live]], layout.reading[live]]
     heads, signal = distinct(step[live], *seen)

@@ -67,7 +67,7 @@ def mean_point(tables: Tables, plays: Plays) -> tuple[Q, ...]:
     steps, layout, uncertainty = tables.steps, tables.steps.layout, tables.steps.model.uncertainty
     play, branch = members(layout.by_step, plays.step)
     owner, outcome = members(layout.by_branch, branch)
-    chance = plays.chances[spans(plays.first, np.diff(layout.by_branch[layout.by_step])[plays.step])[1]]
+    chance = plays.chances[spans(plays.first, np.diff(steps.outcomes)[plays.step])[1]]
     mass, weight = sum_by(owner, chance, len(branch)), plays.weight[play]
     variables = [layout.branch_variable[branch], layout.outcome_variable[outcome]]
     amounts, weights = [weight * mass, weight[owner] * chance], [weight, (weight * mass)[owner]]
