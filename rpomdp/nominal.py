@@ -9,7 +9,7 @@ from posg.model import Model, Row
 from posg.numbers import ONE, ZERO, Q
 from posg.polynomial import Polynomial
 from posg.writing import write_model
-from rpomdp.formats.cassandra import CassandraModel, ReadingRewards
+from rpomdp.formats.cassandra_model import CassandraModel, ReadingRewards
 
 Document = dict[str, Any]  # the keys of a model file, or a table within them
 

@@ -1,4 +1,7 @@
-"""Save models, policies, results and comparisons, and load policies and results again."""
+"""Save models, policies, results and comparisons, and load policies again.
+
+Every verb imports this, so the code for results and for other solvers' policies is imported only where it is used.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -19,9 +22,6 @@ from rpomdp.formats.markup import checked_suffix
 from rpomdp.formats.models import ModelLike, load_model, save_model
 from rpomdp.formats.outputs import check_output
 from rpomdp.formats.policies import check_format, read_agent, read_nature, write_agent, write_nature
-from rpomdp.formats.results import write_result
-from rpomdp.opening import load_result as load_result
-from rpomdp.other_policies import is_other_policy, read_other_policy
 
 MAX_INDENTED_NODES = 200  # a larger controller is written with one line to a key
 
@@ -60,6 +60,8 @@ def save(item: Model | AgentPolicy | NaturePolicy | Result | Saveable, path: Pat
     elif isinstance(item, AgentPolicy):
         write_document(path, write_agent(item), compact=item.nodes > MAX_INDENTED_NODES)
     elif isinstance(item, NaturePolicy | Result):
+        from rpomdp.formats.results import write_result
+
         _check_not_toml(path)
         with without_collection():
             write_document(path, write_result(item) if isinstance(item, Result) else write_nature(item), compact=True)
@@ -119,6 +121,8 @@ def load_policy(
         >>> rpomdp.load_policy("tiger", {"start": "n", "otherwise": "n", "nodes": {"n": {"action": "listen"}}})
         <AgentPolicy with 1 nodes>
     """
+    from rpomdp.other_policies import is_other_policy, read_other_policy
+
     loaded = load_model(model)
     horizon = horizon_of(horizon)
     if horizon is not None:
@@ -156,6 +160,8 @@ class Origin(NamedTuple):
 
 def origin(policy: object) -> Origin:
     """It is empty unless `policy` is a result or a saved one. A pipe is left for the reader of the policy."""
+    from rpomdp.other_policies import is_other_policy
+
     if isinstance(policy, Result):
         return Origin(asdict(policy.question), policy.model.shaping, policy.fully_observed)
     if isinstance(policy, str | os.PathLike) and os.path.isfile(policy) and not is_other_policy(policy):

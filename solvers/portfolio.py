@@ -38,6 +38,7 @@ NONZEROS_PER_HISTORY = 10_000  # of the merged LP, which they need too
 SECONDS_PER_NONZERO = 3e-6
 FEW_HISTORIES = 100  # of the agent: up to here the double oracle is about as quick as the cautious question
 SOME_HISTORIES = 500  # up to here CFR is about as quick, too
+FIRST_TURN = 1.5  # seconds for it there: what loading the compiled loops and answering that question may take
 CAUTIOUS_SECONDS = 3.0
 CFR_HISTORIES = 100_000  # past this, CFR shares the time with descent
 MANY_HISTORIES = 2e6  # past this the double oracle may not finish a round
@@ -227,7 +228,7 @@ def _on_the_tree(rules: Rules, budget: Budget, exact: bool, log_histories: float
     is_small = log_histories < math.log(SOME_HISTORIES)
     # These often close the game in the time of the cautious question, the first before the compiled loops have loaded.
     if log_histories < math.log(FEW_HISTORIES):
-        yield METHODS["double-oracle"].run(rules, budget.part(0.2, seconds=0.5, reports=True), exact)
+        yield METHODS["double-oracle"].run(rules, budget.part(0.2, seconds=FIRST_TURN, reports=True), exact)
     if uses_cfr and is_small:
         yield METHODS["cfr"].run(rules, budget.part(0.2, seconds=1.0, reports=True))
     # No answer should guarantee less than the cautious one, so under a short limit that comes before all else.

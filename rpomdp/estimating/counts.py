@@ -58,9 +58,9 @@ class TransitionCounter:
             raise InputError("count_column: it is the heading of a column, for data in a CSV file")
         if isinstance(data, str | os.PathLike):
             with at(data):
-                for transition, (line, count) in read_table(read_text(data), count_column).items():
-                    with at(f"line {line}"):
-                        self.add(transition, count)
+                for transition, tally in read_table(read_text(data), count_column).items():
+                    with at(f"line {tally.line}"):
+                        self.add(transition, tally.total)
         else:
             for number, item in enumerate(_items(data), 1):
                 try:  # cheaper than `at`, and a log can be long

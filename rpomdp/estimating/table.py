@@ -5,9 +5,9 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 from operator import itemgetter
-from typing import NamedTuple
 
 from posg.errors import InputError, at, brief, unknown
 from posg.numbers import rational
@@ -36,25 +36,27 @@ _NEGATIVE = re.compile(r"[-−]\.?\d")
 Transition = tuple[str, str, str]  # a state, an action and a next state, as they are spelt
 
 
-class CountedLine(NamedTuple):
+@dataclass(slots=True)
+class Tally:
     line: int  # the first on which the transition stands
     total: int
 
 
-def read_table(text: str, count_column: str | None = None) -> dict[Transition, CountedLine]:
+def read_table(text: str, count_column: str | None = None) -> dict[Transition, Tally]:
     """How often each transition was observed. `count_column` is the heading of the counts, or "none"."""
     table = _TransitionTable(text)
     column = table.find_counts() if count_column is None else table.named_column(count_column)
-    first_lines: dict[Transition, int] = {}
-    totals: dict[Transition, int] = {}
+    tallies: dict[Transition, Tally] = {}
     for line, transition, cells in table.rows():
         try:
             count = 1 if column is None else table.count(cells, column)
         except InputError as error:
             raise InputError(f"line {line}: {error}") from None
-        first_lines.setdefault(transition, line)
-        totals[transition] = totals.get(transition, 0) + count
-    return {transition: CountedLine(first_lines[transition], total) for transition, total in totals.items()}
+        if tally := tallies.get(transition):
+            tally.total += count
+        else:
+            tallies[transition] = Tally(line, count)
+    return tallies
 
 
 class _TransitionTable:
@@ -79,15 +81,17 @@ class _TransitionTable:
         body = islice(io.StringIO(self.text), self.header_line, None)
         reader = csv.reader(body, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         transition_of = itemgetter(*self.name_columns)
+        usual_length = self.width if self.width == len(self.header) else None  # such a row needs no closer look
         known: set[Transition] = set()
         line = self.header_line + 1  # where the row in hand begins
         try:
             for cells in reader:
-                if len(cells) > self.width and any(cell.strip() for cell in cells[self.width :]):
-                    raise InputError("it has more cells than the header; put a cell with a comma in quotes")
-                cells += [""] * (len(self.header) - len(cells))
+                if len(cells) != usual_length:
+                    self._fit_to_header(cells)
                 transition = transition_of(cells)
-                if transition in known or self._is_transition(cells, transition):
+                if transition in known:
+                    yield line, transition, cells
+                elif self._is_transition(cells, transition):
                     known.add(transition)
                     yield line, transition, cells
                 line = self.header_line + reader.line_num + 1
@@ -95,6 +99,11 @@ class _TransitionTable:
             raise InputError(f"line {line}: not valid CSV: {error}; check its quotes") from None
         except InputError as error:
             raise InputError(f"line {line}: {error}") from None
+
+    def _fit_to_header(self, cells: list[str]) -> None:
+        if any(cell.strip() for cell in cells[self.width :]):
+            raise InputError("it has more cells than the header; put a cell with a comma in quotes")
+        cells += [""] * (len(self.header) - len(cells))
 
     def _is_transition(self, cells: list[str], names: Transition) -> bool:
         """Not so an empty row, a comment, a total, or the header again where files were joined."""

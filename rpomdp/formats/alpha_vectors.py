@@ -10,7 +10,7 @@ import numpy as np
 from posg.arrays import Array
 from posg.errors import InputError, TooLargeError, at, brief
 from posg.numbers import MAX_MAGNITUDE
-from rpomdp.formats.cassandra import FileOrder
+from rpomdp.formats.cassandra_model import FileOrder
 
 MAX_NUMBERS = 200_000_000  # vectors × states
 NO_EDGE = -1

@@ -9,7 +9,8 @@ from posg.errors import InputError
 from posg.model import Model
 from posg.numbers import ONE, ZERO, Q
 from posg.question import require_standard
-from rpomdp.formats.cassandra import NEGATED_COSTS, CassandraModel
+from rpomdp.formats.cassandra import NEGATED_COSTS
+from rpomdp.formats.cassandra_model import CassandraModel
 from rpomdp.nominal import fixed_value, require_known
 
 PENALTY_FACTOR = 10  # times the largest amount: what an action loses where it is not offered

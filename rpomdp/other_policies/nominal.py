@@ -12,7 +12,7 @@ from posg.model import Model
 from posg.numbers import Q
 from posg.observed import fully_observed
 from rpomdp.asking import is_fully_observed
-from rpomdp.formats.cassandra import file_order
+from rpomdp.formats.cassandra_model import file_order
 from rpomdp.nominal import ShapedFile
 
 

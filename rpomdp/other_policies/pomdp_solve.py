@@ -16,7 +16,7 @@ import numpy as np
 from posg.arrays import Array, sum_by
 from posg.errors import InputError, at
 from rpomdp.formats.alpha_vectors import NO_EDGE, AlphaVectors, PolicyGraph, read_alpha, read_graph
-from rpomdp.formats.cassandra import FileOrder
+from rpomdp.formats.cassandra_model import FileOrder
 from rpomdp.formats.files import read_text
 from rpomdp.other_policies.nominal import NominalPomdp
 

@@ -8,7 +8,8 @@ import pytest
 import rpomdp
 from posg.errors import InputError, TooLargeError
 from posg.writing import digest, write_model
-from rpomdp.formats.cassandra import file_order, read_cassandra
+from rpomdp.formats.cassandra import read_cassandra
+from rpomdp.formats.cassandra_model import file_order
 from rpomdp.formats.models import load_model, save_model
 
 HEAD = "states: a b c\nactions: go stay\nobservations: x y\n"
