@@ -1,5 +1,7 @@
-"""A script: read DOT from standard input, and write it, drawn in the format that the argument names, to the output."""
+"""A script that draws graphs. Each line of input is [DOT, format] in JSON, and its answer a line of base64."""
 
+import base64
+import json
 import math
 import sys
 
@@ -16,13 +18,14 @@ def _resolution(graph: pygraphviz.AGraph) -> float:
     return min(DOTS_PER_INCH, math.sqrt(MAX_PIXELS / (width * height)), MAX_SIDE / max(width, height))
 
 
-def main(image_format: str) -> None:
-    graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
+def _drawn(source: str, image_format: str) -> bytes:
+    graph = pygraphviz.AGraph(string=source)
     graph.layout("dot")
     if image_format == "png":
         graph.graph_attr["dpi"] = _resolution(graph)
-    sys.stdout.buffer.write(graph.draw(format=image_format))
+    return graph.draw(format=image_format)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    for request in sys.stdin.buffer:
+        print(base64.b64encode(_drawn(*json.loads(request))).decode(), flush=True)

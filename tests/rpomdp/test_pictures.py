@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
 from itertools import combinations
 from xml.etree import ElementTree
@@ -90,10 +91,19 @@ def test_graphviz_reads_no_escape_in_a_name():
 
 
 def test_a_layout_that_takes_too_long_is_refused(monkeypatch, tmp_path):
-    monkeypatch.setattr(graphviz, "MAX_SECONDS", 0.001)
-    with pytest.raises(rpomdp.TooLargeError, match="lower the limit"):
-        rpomdp.show("tiger", out=tmp_path / "model.svg")
+    before = rpomdp.show("tiger").svg()
+    with monkeypatch.context() as patch, pytest.raises(rpomdp.TooLargeError, match="lower the limit"):
+        patch.setattr(graphviz, "MAX_SECONDS", 0.001)
+        rpomdp.show(random_model(0, "intervals", states=200), limit=80, out=tmp_path / "model.svg")
     assert not list(tmp_path.iterdir())
+    assert rpomdp.show("tiger").svg() == before
+
+
+def test_a_picture_does_not_depend_on_those_before_it_or_beside_it():
+    models = ["tiger", "maintenance", "shared-a"]
+    alone = [rpomdp.show(model).svg() for model in models]
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(lambda model: rpomdp.show(model).svg(), models[::-1])) == alone[::-1]
 
 
 def test_a_large_model_is_drawn():
