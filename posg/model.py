@@ -176,9 +176,7 @@ class Model(Displayed):
     def flat(self) -> Flat:
         steps = source_of(self.transitions, self.rewards)
         if steps and self.uncertainty is steps.uncertainty:
-            from posg.sparse.flat import SparseFlat  # which imports this module
-
-            return SparseFlat(self, steps)
+            return steps.flat(self)
         return Flat(self)
 
     @cached_property

@@ -1,11 +1,12 @@
-"""An uncertainty set of interval rows alone, as integer arrays."""
+"""An uncertainty set of interval rows alone, as integer arrays, and the exact numbers that arrays stand for."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from posg.arrays import Array, order_within
-from posg.numbers import Q
+from posg.numbers import Q, rational
+from posg.polynomial import NIL, UNIT, Polynomial
 from posg.sets import IntervalRow
 from posg.sparse.on_demand import OnDemand
 
@@ -16,6 +17,14 @@ SNAP_UNITS = 16  # a value this close to a bound lies on it
 
 def exact(units: int) -> Q:
     return Q(int(units), ONE_IN_UNITS)
+
+
+def probability(units: int) -> Polynomial:
+    return UNIT if units == ONE_IN_UNITS else Polynomial.constant(exact(units))
+
+
+def amount(number: float) -> Polynomial:
+    return Polynomial.constant(rational(float(number))) if number else NIL
 
 
 class DecimalPoint(OnDemand[Q]):

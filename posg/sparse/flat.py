@@ -1,14 +1,20 @@
 """The flat form of a model whose rows are arrays already."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from posg.arrays import Array
 from posg.flat import Flat, Points, floats_of
 from posg.model import Model
 from posg.polynomial import UNIT, Polynomial
-from posg.sparse.decimal_rows import ONE_IN_UNITS, DecimalPoint
+from posg.sparse.decimal_rows import ONE_IN_UNITS, DecimalPoint, amount, probability
 from posg.sparse.on_demand import OnDemand
-from posg.sparse.steps import SparseSteps, amount, probability
+
+if TYPE_CHECKING:
+    from posg.sparse.steps import SparseSteps
 
 
 class SparseFlat(Flat):

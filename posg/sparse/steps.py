@@ -9,10 +9,11 @@ import numpy as np
 
 from posg.arrays import Array, pointers_from
 from posg.documents import key
-from posg.model import Row
-from posg.numbers import Q, rational
-from posg.polynomial import NIL, UNIT, Polynomial
-from posg.sparse.decimal_rows import ONE_IN_UNITS, DecimalRows, exact
+from posg.model import Model, Row
+from posg.numbers import Q
+from posg.polynomial import Polynomial
+from posg.sparse.decimal_rows import ONE_IN_UNITS, DecimalRows, amount, probability
+from posg.sparse.flat import SparseFlat
 from posg.sparse.on_demand import OnDemand
 from posg.uncertainty import UncertaintySet
 
@@ -44,6 +45,10 @@ class SparseSteps:
             "transitions": OnDemand(count, self._rows_of, self),
             "rewards": OnDemand(count, self._rewards_of, self),
         }
+
+    def flat(self, model: Model) -> SparseFlat:
+        """The flat form of a model that has these `model_parts`."""
+        return SparseFlat(model, self)
 
     @cached_property
     def uncertainty(self) -> UncertaintySet:
@@ -111,11 +116,3 @@ class SparseSteps:
             if reward := by_next or amount(self.fixed[step]):
                 rewards[action] = reward
         return rewards
-
-
-def probability(units: int) -> Polynomial:
-    return UNIT if units == ONE_IN_UNITS else Polynomial.constant(exact(units))
-
-
-def amount(number: float) -> Polynomial:
-    return Polynomial.constant(rational(float(number))) if number else NIL
