@@ -112,7 +112,7 @@ class Comparison(Displayed):
 
     def html(self) -> str:
         """One self-contained page with the table, the policies and the pictures."""
-        from rpomdp.pictures.notebook import page
+        from rpomdp.pictures.page import page
 
         return page(self)
 

@@ -4,6 +4,7 @@ The optimistic bound is the worst case of `choice_chain`, in which nature picks 
 picks there are the agent's policy, and that policy's own best case gives the other bound.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,19 +22,33 @@ from posg.result import Result
 from posg.standard_form import relaxed_form, standard_form
 from posg.standard_form.best_case import ChoiceChain, choice_chain
 from reductions.rules import Rules
-from solvers import certified
 from solvers.budget import Budget, Progress
+from solvers.rules import rules_for
 
 CHAIN_SHARE = 0.5  # of the time
 
 
+class WorstCase(NamedTuple):
+    """The functions of `solvers.certified`, to which the best case is reduced."""
+
+    solve: Callable[..., Result]
+    plan: Callable[..., Result]
+    evaluate: Callable[..., Result]
+
+
 def best_case(
-    model: Model, question: Question, exact: bool, tolerance: float, time_limit: float, progress: Progress | None
+    worst_case: WorstCase,
+    model: Model,
+    question: Question,
+    exact: bool,
+    tolerance: float,
+    time_limit: float,
+    progress: Progress | None,
 ) -> Result:
     """Bounds on the value of the best pair of policies."""
     budget = Budget(time_limit=time_limit)
     form = relaxed_form(model, question)
-    rules = certified.rules_for(form.model, form.question)
+    rules = rules_for(form.model, form.question)
     if not rules.observable:
         raise InputError(
             "the best case is for a given policy, or for an agent that sees the state; add --fully-observed"
@@ -44,11 +59,11 @@ def best_case(
     effort = {"tolerance": tolerance / 4, "time_limit": CHAIN_SHARE * time_limit, "progress": progress}
     with budget.interruptible():
         if question.horizon is None:
-            optimistic = certified.plan(chain.model, chain.question(None), **effort)  # type: ignore[arg-type]
+            optimistic = worst_case.plan(chain.model, chain.question(None), **effort)
         else:
-            optimistic = certified.solve(chain.model, chain.question(form.question.horizon), exact=exact, **effort)  # type: ignore[arg-type]
+            optimistic = worst_case.solve(chain.model, chain.question(form.question.horizon), exact=exact, **effort)
         agent = form.given_agent(_ChoiceReader(rules, chain, optimistic.nature).agent(budget))
-        attained = certified.evaluate(
+        attained = worst_case.evaluate(
             agent, question, exact=exact, tolerance=tolerance / 4, time_limit=budget.remaining, optimum=False
         )
     result = replace(

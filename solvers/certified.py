@@ -26,6 +26,7 @@ from solvers.method import Stage
 from solvers.methods import AUTOMATIC, METHODS, method_named
 from solvers.restating import improved_in_standard_form, in_standard_form
 from solvers.rounding import in_fractions
+from solvers.rules import rules_for
 from solvers.sight.stages import with_true_response
 from solvers.sticky.stages import with_affine_response
 from solvers.watchdog import watched
@@ -118,11 +119,11 @@ def plan(
 
 
 def _best_case(model: Model, question: Question, method: str, *effort: Any) -> Result:
-    from solvers.best_case import best_case  # it calls `solve`, `plan` and `evaluate`
+    from solvers.best_case import WorstCase, best_case  # few questions need it
 
     if method != AUTOMATIC:
         raise InputError(f"the best case has a method of its own, so it does not take {method!r}")
-    return best_case(model, question, *effort)
+    return best_case(WorstCase(solve, plan, evaluate), model, question, *effort)
 
 
 def improve(result: Result, known: Sequence[Result]) -> Result:
@@ -228,14 +229,6 @@ def _unless_undefined(bounds: Iterator[LowerBound | UpperBound]) -> Iterator[Low
     """A policy that was made for a horizon may have no rules beyond it, and then has no stationary values."""
     with suppress(InputError):
         yield from bounds
-
-
-def rules_for(model: Model, question: Question) -> Rules:
-    if question.horizon is not None:
-        return Rules(model, question)
-    from solvers.mdp.tables import InfiniteHorizonRules
-
-    return InfiniteHorizonRules(model, question)
 
 
 def _run(

@@ -12,7 +12,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from gmpy2 import f2q
 
-from posg.arrays import Array, best_by
+from posg.arrays import Array, best_by, spans
 from posg.errors import TooLargeError
 from posg.numbers import ONE, ZERO, Q
 from posg.sets.block import Block, Point, Ranges, within
@@ -162,6 +162,20 @@ class Ball(Block):
         ends = accumulate(map(len, self.centres), initial=0)
         return (tuple(entries[begin:end]) for begin, end in pairwise(ends))
 
+    def as_rows(self) -> BallRows:
+        """This ball alone, in floats."""
+        sizes = np.array([len(centre) for centre in self.centres])
+        row, place = spans(np.zeros_like(sizes), sizes)
+        return BallRows(
+            row=row,
+            ball=np.zeros_like(sizes),
+            centre=np.array(self.centre, dtype=float),
+            radius=np.array([self.radius], dtype=float),
+            source=np.zeros_like(row),
+            place=place,
+            ground=np.zeros(0),
+        )
+
     def spent(self, point: Point) -> Q:
         """Σ_a d(p_a, q_a)."""
         moved = ((row, values) for row, values in enumerate(self.by_row(point)) if values != self.centres[row])
@@ -196,14 +210,9 @@ class Ball(Block):
         return self.snap(self._minimiser(np.array(costs, dtype=float), limits).tolist(), limits, 1e-13)
 
     def _minimiser(self, costs: Array, limits: Ranges) -> Array:
-        from posg.sets.ball_table import BallTable  # which lists the kinds
-
-        alone = replace(self, variables=tuple(range(len(costs))))
-        row = np.repeat(np.arange(len(self.centres)), list(map(len, self.centres)))
-        table = BallTable([alone], len(costs), skip_boxes=False)
-        (batch,) = table.batches(np.arange(len(costs)), row, np.zeros(len(self.centres), int))
+        rows = self.as_rows()
         low, high = np.array(limits, dtype=float).T
-        return self.within_cell(batch.balls, costs, low, high, self.minimisers(batch.balls, costs)).point
+        return self.within_cell(rows, costs, low, high, self.minimisers(rows, costs)).point
 
     def snap(self, near: Sequence[float], limits: Ranges, slack: float) -> Point:
         """The point is always in the ball. It leaves the limits only if they are narrower than `box`, and it must."""

@@ -10,7 +10,7 @@ import numpy as np
 from posg.arrays import Array, distinct, members, pointers_from, pointers_of, spans
 from posg.sets.ball import Ball, BallRows
 from posg.sets.block import Block
-from posg.sets.metric import Metric
+from posg.sets.metric import Metric, end_to_end
 from posg.sets.wasserstein_ball import WassersteinBall
 
 BATCH_SIZE = 30_000  # entries, beyond those of a batch's last ball
@@ -75,17 +75,11 @@ class BallTable:
     @cached_property
     def metrics(self) -> tuple[Array, Array]:
         """The distances between outcomes, end to end, and by variable where those from its outcome begin."""
-        ground = [np.zeros(0)]
-        length = 0
+        rows = list(self._rows_with_metrics())
+        ground, source_by_entry = end_to_end(metric for metric, _ in rows)
         source = np.zeros(len(self.place), int)
-        first_of: dict[int, int] = {}  # by id, since the reader shares equal metrics
-        for metric, variables in self._rows_with_metrics():
-            if id(metric) not in first_of:
-                first_of[id(metric)] = length
-                ground.append(metric.floats.ravel())
-                length += len(metric) ** 2
-            source[variables] = first_of[id(metric)] + len(metric) * np.arange(len(metric))
-        return np.concatenate(ground), source
+        source[[variable for _, variables in rows for variable in variables]] = source_by_entry
+        return ground, source
 
     @cached_property
     def position(self) -> Array:

@@ -1,5 +1,6 @@
 """The distances between the outcomes of a row, which a Wasserstein ball is built on."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from math import lcm
@@ -42,3 +43,18 @@ class Metric:
         gaps = list(map(self.between, order, order[1:]))
         nearest = dict(zip(order, map(min, [gaps[0], *gaps], [*gaps, gaps[-1]])))
         return [nearest[place] for place in range(len(self))]
+
+
+def end_to_end(metrics: Iterable[Metric]) -> tuple[Array, Array]:
+    """For rows with these metrics: all distances, and by entry where those from its outcome begin."""
+    ground = [np.zeros(0)]
+    source = [np.zeros(0, int)]
+    length = 0
+    first_of: dict[int, int] = {}  # by id, since the reader shares equal metrics
+    for metric in metrics:
+        if id(metric) not in first_of:
+            first_of[id(metric)] = length
+            ground.append(metric.floats.ravel())
+            length += len(metric) ** 2
+        source.append(first_of[id(metric)] + len(metric) * np.arange(len(metric)))
+    return np.concatenate(ground), np.concatenate(source)

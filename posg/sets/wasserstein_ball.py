@@ -9,7 +9,7 @@ from posg.arrays import Array, argmin_by, members, pointers_of, sum_by
 from posg.numbers import ZERO, Q
 from posg.sets.ball import Ball, BallRows, Minimisers, clipped
 from posg.sets.block import Point, Ranges
-from posg.sets.metric import Metric
+from posg.sets.metric import Metric, end_to_end
 from posg.sets.transport import transport_plan
 
 MAX_ITERATIONS = 200
@@ -46,6 +46,10 @@ class WassersteinBall(Ball):
 
     def only(self, row: int, variables: tuple[int, ...]) -> Self:
         return replace(Ball.only(self, row, variables), metrics=(self.metrics[row],))
+
+    def as_rows(self) -> BallRows:
+        ground, source = end_to_end(self.metrics)
+        return Ball.as_rows(self)._replace(source=source, ground=ground)
 
     @staticmethod
     def minimise_scaled(rows: BallRows, cost: Array) -> Minimisers:

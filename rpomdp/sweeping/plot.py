@@ -16,10 +16,10 @@ from posg.objective import OBJECTIVES
 from rpomdp.pictures.charts import RED, STYLES
 from rpomdp.pictures.drawing import rendered
 from rpomdp.pictures.graph import INK, LINE
+from rpomdp.sweeping.captions import caption, coordinate_text
 from rpomdp.sweeping.grid import QUESTION
 from rpomdp.sweeping.parameters import is_parameter, name_in
 from rpomdp.sweeping.solves import Row
-from rpomdp.sweeping.table import caption, coordinate_text
 from rpomdp.text import printable
 
 MAX_PANELS = 12

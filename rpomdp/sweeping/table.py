@@ -14,6 +14,7 @@ from rpomdp.formats.markup import checked_suffix, latex
 from rpomdp.formats.tables import latex_figure, latex_table, write_csv
 from rpomdp.report import UNMET, tolerance_phrase
 from rpomdp.sweeping.bisection import margin
+from rpomdp.sweeping.captions import caption, coordinate_text
 from rpomdp.sweeping.grid import QUESTION, SweepLine
 from rpomdp.sweeping.lending import bounds_in
 from rpomdp.sweeping.parameters import is_parameter, name_in
@@ -239,24 +240,6 @@ class Sweep(Displayed):
             names = ", ".join(unchanged[:MAX_NOTES])
             notes.append(f"In {names}, no probability is left to widen: the width changes nothing.")
         return notes
-
-
-def caption(axis: str, value: object) -> str:
-    """One coordinate of the grid, in words."""
-    if axis == "horizon":
-        return "no horizon" if value is None else f"horizon {value}"
-    if axis == "order":
-        return str(value).replace("-", " ")
-    if is_parameter(axis):
-        return f"{name_in(axis)} = {coordinate_text(value)}"
-    forms = {"stickiness": "{} stickiness", "nature_sees": "nature sees {}", "width": "width {}"}
-    return forms.get(axis, "{}").format(value)
-
-
-def coordinate_text(value: object) -> str:
-    """As it is typed, but for a range, which gets brackets."""
-    text = str(value).lower() if isinstance(value, bool) else str(value)
-    return f"[{text.replace(':', ', ')}]" if ":" in text else text
 
 
 def _titles(axes: list[str]) -> list[str]:

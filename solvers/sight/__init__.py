@@ -4,6 +4,7 @@ Each player learns a small stochastic controller by exploitability descent (Lock
 what the controller earns against the opponent's best response. Against a fixed controller the opponent faces a POMDP,
 and a certificate of that POMDP's value proves one end.
 
+    scope        the questions that it is for
     game         the game as arrays, in one form for both players
     cells        where the variables that can stick are cut
     controller   a controller's probabilities, and their gradient steps

@@ -15,8 +15,8 @@ from solvers.method import Stage
 from solvers.methods import METHODS
 from solvers.sight.cells import covering_cells, single_points
 from solvers.sight.game import MAX_SITUATIONS, ArrayGame
+from solvers.sight.scope import refusal
 from solvers.sight.side import Figures, Side
-from solvers.sight.stages import refusal
 
 FIRST_ROUND = 1.0  # seconds, at least, unless there are fewer
 GROWTH = 3.5  # of the time from one round to the next

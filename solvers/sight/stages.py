@@ -6,6 +6,7 @@ from posg.policy import AgentPolicy
 from reductions.rules import Rules
 from solvers.budget import Budget
 from solvers.method import Stage
+from solvers.sight.scope import hides_something, refusal
 
 Stages = Callable[[Budget], Iterable[Stage]]
 
@@ -13,22 +14,6 @@ FEW_STATES = 20
 QUICK_SHARE = 0.05  # of the time: with few states, the cautious and the static value need no more
 SLOW_SHARE = 0.5  # with many, or where variables stick
 QUICK_SECONDS = 1.5  # about what loading the compiled search takes
-
-
-def refusal(rules: Rules) -> str | None:
-    """What the POMDPs of best responses need and the question lacks, whatever its size."""
-    if rules.question.horizon is None and rules.model.discount == 1:
-        return "a horizon or a discount below 1"
-    if rules.question.stickiness == "full":
-        return "a stickiness other than full"
-    if not rules.model.uncertainty.has_vertices:
-        return "uncertainty sets with corners"
-    return None if rules.reachable else "a run with a decision in it"
-
-
-def hides_something(rules: Rules) -> bool:
-    """Whether nature has a choice, and may not know the state or the agent's reading."""
-    return rules.question.nature_sees != "all" and not rules.memoryless
 
 
 def with_descent(others: Stages, rules: Rules, budget: Budget, seed: int = 0) -> Iterator[Stage]:

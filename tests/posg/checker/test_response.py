@@ -20,6 +20,7 @@ from solvers import certified
 from solvers.best_response.pomdps import NatureResponse
 from solvers.best_response.provers import SearchProver
 from solvers.budget import Budget
+from solvers.rules import rules_for
 from tests.random_models import ORDERS, SIGHTS, random_model
 
 # Nature picks p for a reward of 1 - 2 p (1 - p) in every two steps, which is least in the middle.
@@ -60,7 +61,7 @@ def exact_response(question, cuts=None):
 
 
 def searched(model, question, agent):
-    rules = certified.rules_for(model, question)
+    rules = rules_for(model, question)
     response = NatureResponse(rules, agent, {}, Budget())
     prover = SearchProver(response.pomdp.model, response.pomdp.question, Budget())
     prover.search.run(Budget(1e-7))

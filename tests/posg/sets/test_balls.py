@@ -171,3 +171,14 @@ THREE = {"around": {"t0": 0.5, "t1": 0.5, "t2": 0}, "wasserstein": 1}
 def test_a_malformed_ball_is_refused(rows, message):
     with pytest.raises(InputError, match=message):
         rpomdp.load_model(one_step(rows))
+
+
+@pytest.mark.parametrize(("kind", "count"), list(product(KINDS, (1, 3))))
+def test_a_ball_has_the_same_arrays_alone_as_in_a_table(kind, count):
+    for seed, radius in enumerate(RADII * 2):
+        _, ball, _ = random_ball(seed, kind, radius, count)
+        alone = ball.as_rows()
+        table = BallTable([ball], len(ball.variables), skip_boxes=False)
+        (batch,) = table.batches(np.array(ball.variables), alone.row, np.zeros(count, int))
+        for own, gathered in zip(alone, batch.balls):
+            np.testing.assert_array_equal(own, gathered, strict=True)

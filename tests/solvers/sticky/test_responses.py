@@ -13,6 +13,7 @@ from solvers import certified
 from solvers.budget import Budget
 from solvers.ledger import Ledger
 from solvers.rounding import exact_point
+from solvers.rules import rules_for
 from solvers.sticky import responses
 from solvers.sticky.coordinates import tracked_variables
 from solvers.sticky.partial_response import PartialResponse
@@ -53,7 +54,7 @@ def partial_bounds(rules, agent, rounds=3):
 
 def checked(agent, question):
     """A result that holds both bounds. The checker must find the lower one as the solver did."""
-    rules = certified.rules_for(agent.model, question)
+    rules = rules_for(agent.model, question)
     lower, upper = (static_bounds if question.stickiness == "full" else partial_bounds)(rules, agent)
     ledger = Ledger(rules, 1e-6, 1e6, evaluated=agent)
     ledger.check(lower, "affine-response")
