@@ -18,7 +18,8 @@ from posg.result import Bound, Result
 from posg.standard_form import StandardForm, relaxed_form, standard_form, standard_result
 from posg.standard_form.best_case import choice_chain
 from posg.writing import digest
-from rpomdp.formats.certificates import Policies, read_certificate, write_certificate
+from rpomdp.formats.certificates import read_certificate, write_certificate
+from rpomdp.formats.certificates.names import Policies
 from rpomdp.formats.columns import read_real
 from rpomdp.formats.policies import FORMAT, read_agent, read_nature, write_agent, write_nature
 from rpomdp.formats.query import with_best_case

@@ -7,6 +7,7 @@ from posg.certificate import Factor
 from posg.documents import known_keys, lookup, sequence
 from posg.model import Model
 from posg.numbers import rational
+from rpomdp.formats.certificates.names import variable_numbers
 
 
 def write_factors(model: Model, factors: Sequence[Factor]) -> list[dict[str, Any]]:
@@ -18,7 +19,7 @@ def write_factors(model: Model, factors: Sequence[Factor]) -> list[dict[str, Any
 
 
 def read_factors(model: Model, value: object) -> tuple[Factor, ...]:
-    numbers = {name: number for number, name in enumerate(model.uncertainty.names)}
+    numbers = variable_numbers(model)
     factors = []
     for written in sequence(value):
         document = known_keys(written, ("variables", "points"))
