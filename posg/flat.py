@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, count
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from posg.uncertainty import Box
 if TYPE_CHECKING:
     from posg.model import Model, Row
 
+Entry = TypeVar("Entry")
 Points = Sequence[Mapping[int, Q]] | Mapping[int, Mapping[int, Q]]
 
 
@@ -60,14 +61,12 @@ class Flat:
         read, outcome_read = self._list_outcomes(model)
 
         # The reader gives equal entries one object, so identity is enough to tell them apart.
-        listed = [UNIT, NIL, *fixed, *moved, *paid.values(), *read]
-        by_identity = dict(zip(map(id, listed), listed))
-        number_of = dict(zip(by_identity, count()))
+        self.polynomials: Sequence[Polynomial] = by_identity(chain([UNIT, NIL], fixed, moved, paid.values(), read))
+        number_of = dict(zip(map(id, self.polynomials), count()))
 
         def numbered(entries: Iterable[Polynomial]) -> Array:
             return np.fromiter(map(number_of.__getitem__, map(id, entries)), int)
 
-        self.polynomials: Sequence[Polynomial] = list(by_identity.values())
         self.fixed = numbered(fixed)
         self.moved = numbered(moved)
         self.paid = np.full(len(self.target), number_of[id(NIL)])
@@ -181,6 +180,12 @@ class Flat:
         """The values of `at`, each rounded once."""
         values, place = self.at(polynomial, points, point)
         return floats_of(values)[place]
+
+
+def by_identity(entries: Iterable[Entry]) -> list[Entry]:
+    """Each object once, in the order of first appearance."""
+    listed = list(entries)
+    return list(dict(zip(map(id, listed), listed)).values())
 
 
 def floats_of(numbers: Array) -> Array:

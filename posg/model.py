@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, Literal, NamedTuple
 
 from posg.display import Displayed
 from posg.errors import InputError
-from posg.flat import Flat
+from posg.flat import Flat, by_identity
 from posg.numbers import ZERO, Q
 from posg.objective import Objective
 from posg.polynomial import NIL, UNIT, Polynomial
@@ -178,6 +179,16 @@ class Model(Displayed):
         if steps and self.uncertainty is steps.uncertainty:
             return steps.flat(self)
         return Flat(self)
+
+    @cached_property
+    def distinct_amounts(self) -> list[Polynomial]:
+        """The amounts in `rewards`, or for sparse steps the extreme ones. The readers give equal amounts one object."""
+        if steps := source_of(self.rewards):
+            return steps.extreme_amounts()
+        paid = by_identity(chain.from_iterable(map(dict.values, self.rewards)))
+        by_next_state = (amounts.values() for amounts in paid if isinstance(amounts, dict))
+        fixed = (amount for amount in paid if isinstance(amount, Polynomial))
+        return by_identity(chain(fixed, chain.from_iterable(by_next_state)))
 
     @cached_property
     def rectangularity(self) -> Literal["(s,a)", "s"] | None:

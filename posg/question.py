@@ -7,7 +7,6 @@ from typing import Any
 from posg.errors import InputError, TooLargeError, brief, unknown
 from posg.model import Model
 from posg.positivity import negative_point
-from posg.sparse.on_demand import source_of
 
 STICKINESSES = ("zero", "observation", "model", "full")
 ORDERS = ("agent-first", "nature-first")
@@ -101,15 +100,13 @@ def _check_costs(model: Model) -> None:
     """An undiscounted total that runs on until a terminal state has no meaning if a cycle can pay."""
     if not model.objective.infinite_if_never_ending or model.discount < 1:
         return
-    if (steps := source_of(model.rewards)) and all(amount.offset >= 0 for amount in steps.extreme_amounts()):
+    if all(negative_point(model.uncertainty, amount) is None for amount in model.distinct_amounts):
         return
-    passed: set[int] = set()  # the reader shares equal amounts
-    for state, by_action in enumerate(model.rewards):
+    for state, by_action in enumerate(model.rewards):  # to name the place
         for action, amounts in by_action.items():
             for amount in amounts.values() if isinstance(amounts, dict) else (amounts,):
-                if id(amount) not in passed and negative_point(model.uncertainty, amount) is not None:
+                if negative_point(model.uncertainty, amount) is not None:
                     raise InputError(
                         f"the cost of {model.actions[action]!r} in {model.states[state]!r} can be negative, "
                         "which needs a horizon or a discount below 1"
                     )
-                passed.add(id(amount))

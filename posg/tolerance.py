@@ -18,7 +18,6 @@ from posg.model import Model
 from posg.numbers import ONE, ZERO, Q
 from posg.polynomial import Polynomial
 from posg.positivity import negative_point
-from posg.sparse.on_demand import source_of
 
 DEFAULT_TOLERANCE = 1e-6
 MAX_FIGURE_TOLERANCE = 0.1  # a printed value or a confirmed claim is this close, however wide the tolerance is
@@ -54,24 +53,14 @@ def share_scale(model: Model, restated: Model) -> None:
 
 
 def _scale_of(model: Model) -> float:
-    ranges = {amount: amount_range(model, amount) for amount in _distinct_amounts(model)}
+    amounts = [*model.distinct_amounts, *map(Polynomial.constant, set(model.final.values()))]
+    ranges = {amount: amount_range(model, amount) for amount in amounts}
     losses = (amount for amount, (low, _) in ranges.items() if low < 0)
     negated_gains = (amount.scaled(-ONE) for amount, (_, high) in ranges.items() if high > 0)
     if not (_any_negative(model, losses) and _any_negative(model, negated_gains)):
         return 0.0
     sizes = [float(max(-low, high)) for low, high in ranges.values() if low or high]
     return max(SHARE_OF_SMALLEST * min(sizes), SHARE_OF_LARGEST * max(sizes))
-
-
-def _distinct_amounts(model: Model) -> Iterable[Polynomial]:
-    """The readers give equal amounts one object, so a large model has few."""
-    steps = source_of(model.rewards)
-    by_identity: dict[int, Polynomial] = dict(enumerate(steps.extreme_amounts())) if steps else {}
-    for by_action in () if steps else model.rewards:
-        for paid in by_action.values():
-            for amount in paid.values() if isinstance(paid, dict) else (paid,):
-                by_identity[id(amount)] = amount
-    return [*by_identity.values(), *map(Polynomial.constant, set(model.final.values()))]
 
 
 def amount_range(model: Model, amount: Polynomial) -> tuple[Q, Q]:

@@ -47,12 +47,14 @@ def robust_values(
     `warm` is the answer for a similar controller. `roots` are further rows (state, ANY, node) to evaluate. If the
     budget ends this raises OutOfTimeError, unless `anytime` is set and the values so far make a certificate.
     """
-    game = StochasticGame(product(rules, policy, roots=roots, budget=budget), tables or tabulate(rules), budget)
+    graph = product(rules, policy, roots=roots, budget=budget)
+    game = StochasticGame(graph, tables or tabulate(rules), budget, choose=False)
     game.require_ending()
     if warm:
         game.warm_start(warm)
+    game.choose_for_nature()
     with keeping_values(game, anytime):
-        game.nature_best_response(warm=warm is not None)
+        game.nature_best_response()
     return game
 
 

@@ -250,7 +250,7 @@ class StochasticGame:
         marks = self.attract(np.zeros(len(self.values)), arrival, mode)
         stalled = marks == 0
         self.sweep(CHOOSE, mode, stalled, marks)
-        if self.stalling_is_infinite:  # then any chance of getting there is as bad
+        if self.stalling_is_infinite and stalled.any():  # then any chance of getting there is as bad
             stalled = self.attract(-1.0 * stalled, -1.0, mode._replace(terminal_value=0.0), choosing=True) != 0
         self.settle(stalled, self.never_ending_reward)
 
@@ -285,10 +285,8 @@ class StochasticGame:
 
     # Best responses
 
-    def nature_best_response(self, warm: bool = False) -> None:
-        """To the agent's weights. With `warm`, start from the choices that `values` suggest."""
-        if warm:
-            self.choose_for_nature(np.isfinite(self.values))
+    def nature_best_response(self) -> None:
+        """To the agent's weights."""
         if self.stalling_favours == "nature":
             self.settle_stalling(FIXED, MINIMISES)
         else:
