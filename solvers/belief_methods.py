@@ -7,7 +7,6 @@ from posg.numbers import Q
 from solvers.belief.baseline_growth import FarthestPoints, ValueIteration
 from solvers.belief.growth import HeuristicSearch
 from solvers.belief.infinite_horizon import MIN_CONTROLLER_CELLS, DiscountedAnswers, cautious_game
-from solvers.belief.schedule import Answers
 from solvers.belief.search import BeliefSearch, GrowthRule
 from solvers.belief.undiscounted import LongRunSearch, StandIn
 from solvers.budget import Budget, OutOfTimeError
@@ -15,6 +14,7 @@ from solvers.mdp import natures
 from solvers.mdp.evaluation import robust_values
 from solvers.mdp.robust import fully_observed_bound
 from solvers.mdp.tables import InfiniteHorizonRules, pinned, tabulate
+from solvers.method import Answers
 from solvers.sticky.scenarios import ScenarioAnswers, ScenarioSolver, scenario_points
 
 GROWTH_RULES: dict[str, GrowthRule] = {

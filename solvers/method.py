@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from solvers.budget import Budget
 
 Verb = Literal["solve", "plan"]
+Answers = Iterator["LowerBound | UpperBound"]  # what a solver yields
 
 
 class Option(NamedTuple):
@@ -28,7 +29,10 @@ class Stage(NamedTuple):
     """One solver's turn in a run. It does nothing until it is asked for its first bound."""
 
     name: str
-    bounds: Iterator[LowerBound | UpperBound]
+    bounds: Answers
+
+
+Stages = Callable[["Budget"], Iterable[Stage]]  # some stages, once they are given their time
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class Method:
         if self.takes_seed:
             keywords["seed"] = seed
 
-        def bounds() -> Iterator[LowerBound | UpperBound]:
+        def bounds() -> Answers:
             yield from resolve_name(self.solver)(rules, budget, **keywords)
 
         return Stage(self.name, bounds())

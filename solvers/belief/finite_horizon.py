@@ -5,9 +5,10 @@ from posg.errors import InputError
 from reductions.rules import Rules
 from solvers.belief.baseline_growth import ValueIteration
 from solvers.belief.merged import without_decisions
-from solvers.belief.schedule import Answers, anytime
+from solvers.belief.schedule import anytime
 from solvers.belief.search import BeliefSearch, GrowthRule
 from solvers.budget import Budget
+from solvers.method import Answers
 
 # What it takes to read the bounds out and check them, roughly.
 SECONDS_PER_NUMBER = 3e-7

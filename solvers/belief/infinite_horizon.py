@@ -14,7 +14,7 @@ from posg.model import Model
 from posg.numbers import Q
 from posg.policy import ANY, AgentPolicy, NaturePolicy, Table, constant_nature
 from solvers.belief.least_fixed_point import least_fixed_point
-from solvers.belief.schedule import Answers, anytime
+from solvers.belief.schedule import anytime
 from solvers.belief.search import BeliefSearch
 from solvers.best_response.infinite_horizon import controller_lower_bounds
 from solvers.budget import Budget
@@ -22,6 +22,7 @@ from solvers.mdp.certificates import UPPER, value_certificate
 from solvers.mdp.game import StochasticGame
 from solvers.mdp.product import product
 from solvers.mdp.tables import InfiniteHorizonRules, tabulate
+from solvers.method import Answers
 
 # What it takes to read out and check one cell of a controller, and one of a proof, roughly.
 SECONDS_PER_NODE_CELL = 6e-7

@@ -3,11 +3,9 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from posg.certificate import LowerBound, UpperBound
 from solvers.belief.search import BeliefSearch
 from solvers.budget import Budget
-
-Answers = Iterator[LowerBound | UpperBound]
+from solvers.method import Answers
 
 FIRST_ANSWER = 1.0  # seconds; a search that closes sooner answers only once
 GROWTH = 4.0  # of the time from one answer to the next

@@ -1,22 +1,21 @@
 """The method: rounds of growing length, in which each player's controller is learnt further and then proved."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
-from posg.certificate import LowerBound, UpperBound
 from posg.errors import InputError, TooLargeError
 from reductions.rules import Rules
 from solvers.budget import Budget
-from solvers.method import Stage
-from solvers.methods import METHODS
+from solvers.estimates import BestEstimates
+from solvers.method import Answers
 from solvers.sight.cells import covering_cells, single_points
 from solvers.sight.game import MAX_SITUATIONS, ArrayGame
 from solvers.sight.scope import refusal
-from solvers.sight.side import Figures, Side
+from solvers.sight.side import Side
 
 FIRST_ROUND = 1.0  # seconds, at least, unless there are fewer
 GROWTH = 3.5  # of the time from one round to the next
@@ -26,20 +25,6 @@ STATIONARY_LEARNING_SHARES = (0.35, 0.55, 0.7)
 FINEST_GAP = 2e-3  # of half the spread of the rewards; learning is too rough to narrow a smaller one
 LONGEST_PLAN = 3600.0  # seconds; with more, the rounds are planned as if for this many at a time
 MAX_IDLE_ROUNDS = 3  # the method gives up if other methods' bounds are still ahead at both ends after these
-
-
-def after(earlier: Iterable[Stage], rules: Rules, budget: Budget, seed: int = 0) -> Iterator[Stage]:
-    """The earlier stages, and then this method, which starts from their figures."""
-    figures = Figures()
-
-    def noted(bounds: Iterator[LowerBound | UpperBound]) -> Iterator[LowerBound | UpperBound]:
-        for found in bounds:
-            figures.note(found)
-            yield found
-
-    for name, bounds in earlier:
-        yield Stage(name, noted(bounds))
-    yield METHODS["exploitability-descent"].run(rules, budget, seed=seed, known=figures)
 
 
 @lru_cache(maxsize=1)
@@ -62,19 +47,19 @@ def games_of(rules: Rules) -> tuple[ArrayGame | None, ArrayGame | None]:
 
 
 def exploitability_descent(
-    rules: Rules, budget: Budget, exact: bool = False, seed: int = 0, known: Figures | None = None
-) -> Iterator[LowerBound | UpperBound]:
-    """Ever better controllers with their certificates. Time goes where they can improve on the `known` figures."""
+    rules: Rules, budget: Budget, exact: bool = False, seed: int = 0, known: BestEstimates | None = None
+) -> Answers:
+    """Ever better controllers with their certificates. Time goes where they can improve on the `known` estimates."""
     if exact:
         raise InputError("exploitability descent works in floating point, and gives no exact results")
     if need := refusal(rules):
         raise InputError(f"exploitability descent needs {need}")
-    figures = known or Figures()
+    estimates = known or BestEstimates()
     rng = np.random.default_rng(seed)
-    sides = [Side(game, is_agent, figures, rng) for game, is_agent in zip(games_of(rules), (True, False)) if game]
+    sides = [Side(game, is_agent, estimates, rng) for game, is_agent in zip(games_of(rules), (True, False)) if game]
     if not sides:
         raise TooLargeError("there are too many states or moves of nature to learn controllers")
-    if figures.upper - figures.lower < FINEST_GAP * abs(sides[0].learner.tables.unit):
+    if estimates.upper - estimates.lower < FINEST_GAP * abs(sides[0].learner.tables.unit):
         return
     idle_rounds = 0
     shares = STATIONARY_LEARNING_SHARES if rules.question.horizon is None else LEARNING_SHARES
@@ -89,7 +74,7 @@ def exploitability_descent(
             yield from side.prove(proving.part(1 / (len(sides) - place)), budget)
         # What a quick proof has left over goes to a slow one.
         yield from max(sides, key=Side.open_gap).prove(proving.part(), budget)
-        budget.report(figures.lower, figures.upper)
+        budget.report(estimates.lower, estimates.upper)
 
         for side in sides:
             side.take_stock(budget)

@@ -1,17 +1,16 @@
 """One end of the interval: a player's controller, and the proof of what it guarantees."""
 
 import math
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
-from posg.certificate import LowerBound, UpperBound
 from posg.errors import TooLargeError
 from solvers.best_response.pomdps import AgentResponse, NatureResponse, PomdpResponse
 from solvers.best_response.provers import DelayProver, Prover, SearchProver
 from solvers.budget import Budget
+from solvers.estimates import BestEstimates
+from solvers.method import Answers
 from solvers.sight.cells import cuts_of
 from solvers.sight.controller import SoftController
 from solvers.sight.game import ArrayGame
@@ -26,25 +25,11 @@ EASY_MEMORY = 12  # states, up to which a controller may grow in any round
 MEMORY_GROWTH = 1.4  # beyond that, in one round
 
 
-@dataclass
-class Figures:
-    """The best unchecked bounds on the reward so far, whichever method found them."""
-
-    lower: float = -math.inf
-    upper: float = math.inf
-
-    def note(self, found: LowerBound | UpperBound) -> None:
-        if isinstance(found, LowerBound):
-            self.lower = max(self.lower, found.estimate)
-        else:
-            self.upper = min(self.upper, found.estimate)
-
-
 class Side:
-    def __init__(self, game: ArrayGame, is_agent: bool, figures: Figures, rng: np.random.Generator) -> None:
+    def __init__(self, game: ArrayGame, is_agent: bool, estimates: BestEstimates, rng: np.random.Generator) -> None:
         self.game = game
         self.is_agent = is_agent
-        self.figures = figures
+        self.estimates = estimates
         self.learner = Learner(game, game.agent if is_agent else game.nature, rng)
         self.weight = 1.0  # its claim on the time
         self.has_led = False  # whether any of its controllers has looked better than what was known
@@ -61,7 +46,7 @@ class Side:
         max_memory = max(round(MEMORY_GROWTH * memory), EASY_MEMORY) if self.is_well_proved else memory
         self._controller = self.learner.learn(budget, max_memory)
 
-    def prove(self, budget: Budget, whole: Budget) -> Iterator[LowerBound | UpperBound]:
+    def prove(self, budget: Budget, whole: Budget) -> Answers:
         """Begin the proof of the latest controller, or go on with it, and hand over any bound that is the best so far.
 
         What was learnt is not thrown away, so setting the proof up may take time from the `whole`.
@@ -96,10 +81,10 @@ class Side:
         gain = self._gain(self._reached())
         self.has_led |= gain >= 0
         # A controller that is far behind what another method has found is unlikely to catch up.
-        is_hopeless = -gain > 2 * (self.figures.upper - self.figures.lower)
+        is_hopeless = -gain > 2 * (self.estimates.upper - self.estimates.lower)
         self.weight = self.weight / 4 if is_hopeless else 1.0
 
-    def _advance(self, budget: Budget) -> Iterator[LowerBound | UpperBound]:
+    def _advance(self, budget: Budget) -> Answers:
         """With the latest prover."""
         assert self._response
         prover = self._provers[-1]
@@ -109,7 +94,7 @@ class Side:
         _, proved = self._response.values(prover)
         if self._gain(proved) > 0:
             found = self._response.bound(prover)
-            self.figures.note(found)
+            self.estimates.note(found)
             yield found
 
     def _response_to(self, controller: SoftController, budget: Budget) -> PomdpResponse:
@@ -130,7 +115,7 @@ class Side:
         if not math.isfinite(reached):
             return True
         proved = max((self._response.values(prover)[1] for prover in self._provers), key=self._gain)
-        gap = self.figures.upper - reached if self.is_agent else reached - self.figures.lower
+        gap = self.estimates.upper - reached if self.is_agent else reached - self.estimates.lower
         if not math.isfinite(gap):  # the other end is not known yet
             gap = abs(self.learner.tables.unit)
         allowed = max(share * gap, budget.allowed_gap(reached, reached) / 4)
@@ -138,4 +123,4 @@ class Side:
 
     def _gain(self, value: float) -> float:
         """By how much a bound of this value would improve on the best so far."""
-        return value - self.figures.lower if self.is_agent else self.figures.upper - value
+        return value - self.estimates.lower if self.is_agent else self.estimates.upper - value

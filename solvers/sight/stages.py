@@ -1,14 +1,14 @@
 """Where the default methods hand over to this package. This module loads no numba."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 
 from posg.policy import AgentPolicy
 from reductions.rules import Rules
 from solvers.budget import Budget
-from solvers.method import Stage
+from solvers.estimates import BestEstimates
+from solvers.method import Stage, Stages
+from solvers.methods import METHODS
 from solvers.sight.scope import hides_something, refusal
-
-Stages = Callable[[Budget], Iterable[Stage]]
 
 FEW_STATES = 20
 QUICK_SHARE = 0.05  # of the time: with few states, the cautious and the static value need no more
@@ -27,8 +27,9 @@ def with_descent(others: Stages, rules: Rules, budget: Budget, seed: int = 0) ->
         if any(descent.games_of(rules)):
             is_quick = len(rules.reachable) <= FEW_STATES and not rules.stickable
             seconds = max(QUICK_SHARE * budget.remaining, QUICK_SECONDS) if is_quick else budget.remaining
-            earlier = others(budget.part(SLOW_SHARE, seconds, reports=True))
-            yield from descent.after(earlier, rules, budget, seed)
+            best = BestEstimates()
+            yield from best.watching(others(budget.part(SLOW_SHARE, seconds, reports=True)))
+            yield METHODS["exploitability-descent"].run(rules, budget, seed=seed, known=best)
             if budget.nearly_over:
                 return
     yield from others(budget)

@@ -1,7 +1,7 @@
 """Which variables a controller's values are kept affine in, and how closely they are computed."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from posg.checker.trivial import step_rewards
 from posg.errors import TooLargeError
 from posg.numbers import Q
 from reductions.rules import Rules
+
+Point = Sequence[Q]  # of U, with a value for every variable
 
 LEAST_SLACK = 1e-13  # of the largest total, since floats resolve no less
 STEPS_TO_END = 1_000  # a guess at the length of a run that has neither a horizon nor a discount

@@ -12,10 +12,11 @@ from posg.certificate import LowerBound
 from posg.errors import TooLargeError
 from reductions.rules import Rules
 from solvers.budget import Budget, OutOfTimeError
+from solvers.method import Answers
 from solvers.sticky.coordinates import tracked_variables
 from solvers.sticky.first_points import mean_response
 from solvers.sticky.partial_phases import PartialPhases
-from solvers.sticky.standings import PROGRESS, Answers, Standings
+from solvers.sticky.standings import PROGRESS, Standings
 from solvers.sticky.static_game import StaticGame
 from solvers.sticky.static_phases import StaticPhases
 

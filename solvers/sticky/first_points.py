@@ -14,7 +14,7 @@ from solvers.mdp import natures
 from solvers.mdp.evaluation import robust_values
 from solvers.mdp.tables import InfiniteHorizonRules
 from solvers.rounding import exact_point
-from solvers.sticky.scenarios import Point
+from solvers.sticky.coordinates import Point
 
 
 def mean_response(rules: Rules, agent: AgentPolicy, budget: Budget) -> Point:

@@ -14,13 +14,14 @@ from posg.errors import TooLargeError
 from posg.policy import AgentPolicy
 from reductions.rules import Rules
 from solvers.budget import Budget, OutOfTimeError
+from solvers.method import Answers
 from solvers.rounding import exact_point
 from solvers.sticky.clustering import mergers
 from solvers.sticky.partial_game import PointsSearch
 from solvers.sticky.partial_response import FEW_COORDINATES, PartialResponse
 from solvers.sticky.point_lists import PointLists
 from solvers.sticky.short_lists import SIZES, ShortLists
-from solvers.sticky.standings import PROGRESS, Answers, Standings
+from solvers.sticky.standings import PROGRESS, Standings
 from solvers.sticky.static_phases import StaticPhases
 from solvers.sticky.static_response import StaticResponse
 

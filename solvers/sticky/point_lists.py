@@ -14,10 +14,10 @@ from posg.errors import TooLargeError
 from posg.geometry import corners, snap
 from posg.numbers import Q
 from reductions.rules import Rules
+from solvers.sticky.coordinates import Point
 from solvers.sticky.static_response import StaticResponse
 from solvers.sticky.tracing import Runs
 
-Point = Sequence[Q]
 Listed = tuple[Q, ...]  # values for the blocks that can stick
 
 MAX_VERTICES = 8  # of a block, for all to be listed

@@ -7,21 +7,20 @@ from dataclasses import replace
 import numpy as np
 
 from posg import checker
-from posg.certificate import LowerBound, UpperBound
+from posg.certificate import UpperBound
 from posg.policy import ANY, AgentPolicy
 from reductions.rules import Rules
 from solvers.best_response import finite_horizon, infinite_horizon
 from solvers.budget import Budget
 from solvers.mdp.natures import committing
 from solvers.mdp.tables import InfiniteHorizonRules
+from solvers.method import Answers
 from solvers.rounding import exact_point
 from solvers.sticky.coordinates import tracked_variables
 from solvers.sticky.partial_game import in_model, points_game
 from solvers.sticky.partial_response import PartialResponse
 from solvers.sticky.point_lists import PointLists
 from solvers.sticky.static_response import StaticResponse
-
-Answers = Iterator[LowerBound | UpperBound]
 
 SEARCHES = 6
 FIRST_ACCURACY = 1e-2  # of the value

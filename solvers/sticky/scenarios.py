@@ -26,7 +26,6 @@ from solvers.belief.controllers import compressed_controller
 from solvers.belief.graph import states_of
 from solvers.belief.infinite_horizon import MAX_CONTROLLER_CELLS, DiscountedAnswers, cautious_game, compression_budget
 from solvers.belief.inheritance import Inheritance
-from solvers.belief.schedule import Answers
 from solvers.belief.search import GrowthRule
 from solvers.belief.supports import first_beliefs
 from solvers.best_response.infinite_horizon import controller_lower_bounds
@@ -35,9 +34,10 @@ from solvers.lotteries import summed_table
 from solvers.mdp.evaluation import robust_values
 from solvers.mdp.natures import committing
 from solvers.mdp.tables import InfiniteHorizonRules
+from solvers.method import Answers
+from solvers.sticky.coordinates import Point
 from solvers.sticky.priors import Candidates, Mixture, Opening, PriorSearch
 
-Point = Sequence[Q]
 FIRST_KEPT_NODE = 2  # nature draws in node 0, and keeps point k in this node plus k
 # In turn: a multiple of the loss, and the caution. With full caution, the true loss is far below the estimate.
 COMPRESSIONS = ((1.0, 0.0), (0.3, 0.02), (0.1, 0.1), (3.0, 1.0), (0.3, 1.0))

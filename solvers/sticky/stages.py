@@ -1,18 +1,16 @@
 """Where the default methods hand over to this package. This module loads neither numba nor SciPy."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from pkgutil import resolve_name
 
-from posg.certificate import AffineCertificate, LowerBound, PointsCertificate, UpperBound
+from posg.certificate import AffineCertificate, LowerBound, PointsCertificate
 from posg.errors import TooLargeError, VerificationError
 from posg.policy import AgentPolicy
 from reductions.rules import Rules
 from solvers.best_response import finite_horizon
 from solvers.budget import Budget
-from solvers.method import Stage
-
-Stages = Callable[[Budget], Iterable[Stage]]
-Answers = Iterator[LowerBound | UpperBound]
+from solvers.estimates import BestEstimates
+from solvers.method import Answers, Stage, Stages
 
 POINT_SETS = "point-sets"
 AFFINE = "affine-response"
@@ -40,11 +38,11 @@ def has_affine_bounds(rules: Rules) -> bool:
 def with_point_sets(cautious: Stages, rules: Rules, budget: Budget, exact: bool = False) -> Iterator[Stage]:
     """The `cautious` stages for a part of the time, and then the cutting planes, from their best controller on."""
     is_quick = len(rules.reachable) <= FEW_STATES and has_affine_bounds(rules)
-    best = _BestGuarantee()
+    best = BestEstimates()
     first = budget.part(QUICK_SHARE if is_quick else SLOW_SHARE, reports=True)
     yield from best.watching(cautious(first))
     was_cut_short = first.nearly_over
-    yield Stage(POINT_SETS, _point_sets(rules, budget, best.found, exact))
+    yield Stage(POINT_SETS, _point_sets(rules, budget, best.guarantee, exact))
     if was_cut_short and budget.remaining > 1.2 * first.time_limit:  # the cutting planes gave up early
         yield from cautious(budget)
 
@@ -60,10 +58,10 @@ def with_sticky_bounds(others: Stages, rules: Rules, budget: Budget) -> Iterator
     elif rules.model.discount < 1:
         yield from with_point_sets(others, rules, budget)
     else:
-        best = _BestGuarantee()
+        best = BestEstimates()
         yield from best.watching(others(budget.part(UNDISCOUNTED_SHARE, reports=True)))
-        if best.found:
-            yield Stage(AFFINE, _defined(_ALTERNATE, rules, best.found.policy, budget))
+        if best.guarantee:
+            yield Stage(AFFINE, _defined(_ALTERNATE, rules, best.guarantee.policy, budget))
 
 
 def with_affine_response(others: Stages, rules: Rules, policy: AgentPolicy, budget: Budget) -> Iterator[Stage]:
@@ -74,20 +72,6 @@ def with_affine_response(others: Stages, rules: Rules, policy: AgentPolicy, budg
         if budget.nearly_over:
             return
     yield from others(budget)
-
-
-class _BestGuarantee:
-    def __init__(self) -> None:
-        self.found: LowerBound | None = None
-
-    def watching(self, stages: Iterable[Stage]) -> Iterator[Stage]:
-        return (Stage(name, self._noting(bounds)) for name, bounds in stages)
-
-    def _noting(self, bounds: Answers) -> Answers:
-        for found in bounds:
-            if isinstance(found, LowerBound) and (self.found is None or found.estimate > self.found.estimate):
-                self.found = found
-            yield found
 
 
 def _has_only_scenarios(rules: Rules) -> bool:

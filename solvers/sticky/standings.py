@@ -1,14 +1,11 @@
 """The bounds that the cutting planes have reached, and the accuracy that is worth aiming for."""
 
-from collections.abc import Iterator
-
-from posg.certificate import LowerBound, UpperBound
+from posg.certificate import LowerBound
 from posg.tolerance import allowed_gap
 from solvers.budget import Budget
+from solvers.method import Answers
 from solvers.sticky.race import Race
 from solvers.sticky.static_game import StaticGame
-
-Answers = Iterator[LowerBound | UpperBound]
 
 PROGRESS = 0.03  # the share of the gap that counts as a gain
 COARSEST = 0.05  # accuracy, as a share of the value or of a step's reward

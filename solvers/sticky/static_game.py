@@ -14,7 +14,8 @@ from reductions.rules import Rules
 from solvers.budget import Budget
 from solvers.rounding import exact_point
 from solvers.sticky.clustering import mergers
-from solvers.sticky.scenarios import Point, ScenarioSolver
+from solvers.sticky.coordinates import Point
+from solvers.sticky.scenarios import ScenarioSolver
 from solvers.sticky.static_response import StaticResponse
 
 SEARCHES = 4  # downhill, for each first choice of nature

@@ -5,9 +5,10 @@ from contextlib import suppress
 
 from posg.errors import TooLargeError
 from solvers.budget import Budget
+from solvers.method import Answers
 from solvers.sticky.race import Entrant
 from solvers.sticky.scenarios import ScenarioSolver
-from solvers.sticky.standings import PROGRESS, Answers, Standings
+from solvers.sticky.standings import PROGRESS, Standings
 
 # Shares of the time that is left in the phase, in turn. The rest goes to a second heat.
 ROUNDS_SHARE = 0.3
