@@ -17,6 +17,7 @@ Nature on a list of points, which gives controllers and upper bounds:
 A controller against all of U, which gives lower bounds and new points:
 
     coordinates, cells                what a certificate holds
+    cell_points                       points in its cells
     evaluation, descent               the value in single models, and local searches for the worst
     static_response                   under full stickiness
     tracing, partial_response         under partial stickiness

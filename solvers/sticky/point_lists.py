@@ -3,17 +3,19 @@
 All blocks that can stick form one factor. Points that share a block's value leave nature a later choice between them.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, islice
 
 import numpy as np
 
 from posg.arrays import Array
 from posg.certificate import Factor
+from posg.checker.affine.chart import Chart
 from posg.errors import TooLargeError
 from posg.geometry import corners, snap
 from posg.numbers import Q
 from reductions.rules import Rules
+from solvers.sticky.cell_points import complete
 from solvers.sticky.coordinates import Point
 from solvers.sticky.static_response import StaticResponse
 from solvers.sticky.tracing import Runs
@@ -111,7 +113,7 @@ class PointLists:
             if gains[best] <= WORTHWHILE * first_gain:
                 break
             near = listed[nearest[tried[best]]]
-            point = self._listed_form(candidates[best], near, curvature, left[tried[best]], static.chart.completed)
+            point = self._listed_form(candidates[best], near, curvature, left[tried[best]], static.chart)
             self._points[point] = self._round
             left = np.minimum(left, distances(candidates[best]))
 
@@ -128,13 +130,13 @@ class PointLists:
         near: Listed,
         curvature: Mapping[int, float],
         distance: float,
-        complete: Callable[[Array], object],
+        chart: Chart,
     ) -> Listed:
         """An exact point, which reuses the values of listed points where they are close. Scenarios are as in `near`."""
         point = np.zeros(len(self._uncertainty.names))
         point[list(self._variables)] = near
         point[sorted(curvature)] = coordinates
-        complete(point)
+        complete(chart, point)
         values: list[Q] = []
         for number in self._blocks:
             own = list(self._uncertainty.blocks[number].variables)

@@ -25,6 +25,7 @@ from posg.sets import Ball
 from posg.uncertainty import Box
 from reductions.rules import Rules
 from solvers.budget import Budget, OutOfTimeError
+from solvers.sticky.cell_points import centres_of, complete
 from solvers.sticky.cells import Cell, whole, widths
 from solvers.sticky.coordinates import uncut_certificate
 from solvers.sticky.descent import Descent, Minimum
@@ -181,8 +182,9 @@ class StaticResponse:
         point = self.worst()[0].point.copy()
         for variable in self.chart.tracked.difference(self.chart.coordinates).intersection(box):
             point[variable] = box[variable][0]
-        point[list(axes)] = Cells(self.chart, axes, [box], np.zeros((1, len(axes)))).centres()[0]
-        self.chart.completed(point)
+        cell = Cells(self.chart, axes, [box], np.zeros((1, len(axes))))
+        point[list(axes)] = centres_of(cell)[0]
+        complete(self.chart, point)
         uncertainty = self.chart.uncertainty
         for number in uncertainty.blocks_of(axes):
             block = uncertainty.blocks[number]

@@ -12,6 +12,7 @@ from posg.checker.affine.backup import Backup
 from posg.checker.affine.decisions import Group
 from posg.checker.affine.lower import NOTHING, Recursion
 from posg.checker.affine.regions import Cells
+from solvers.sticky.cell_points import lowest_points
 
 RUNS = 1_500
 CHOICES = 3_000  # that are drawn for one layer and set of stuck variables, if its decisions and cells are fewer
@@ -166,7 +167,7 @@ class TracedRecursion(Recursion):
         columns = self._columns(pieces)
         # The bound lets nature pick any piece of the cell, so what has stuck is moved into that piece.
         moved = point[:, columns].clip(pieces.low[piece], pieces.high[piece])
-        point[:, columns] = np.where(np.isnan(moved), pieces.lowest_point(piece, slopes[:, columns]), moved)
+        point[:, columns] = np.where(np.isnan(moved), lowest_points(pieces, piece, slopes[:, columns]), moved)
         return piece, point
 
     def _outcomes(self, group: Group, backup: Backup, decision: Array, piece: Array, point: Array) -> list[Array]:

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterable
 from itertools import islice
 
-from posg.arrays import Array
 from posg.certificate import Stuck
 from posg.errors import TooLargeError, VerificationError
 from posg.polynomial import UNIT, Polynomial
@@ -25,24 +24,18 @@ class Chart:
         if len(self.coordinates) > MAX_COORDINATES:
             raise TooLargeError(f"values can be affine in at most {MAX_COORDINATES} variables")
 
-        self._determined: dict[int, Polynomial] = {}
+        self.determined: dict[int, Polynomial] = {}  # the other variables of their blocks, in the coordinates
         for number in uncertainty.blocks_of(self.coordinates):
             block = uncertainty.blocks[number]
             others = [variable for variable in block.variables if variable not in self.tracked]
             solved = solve_for(equalities(uncertainty, block), others)
             if len(solved) < len(others):
                 raise VerificationError("the certificate's variables do not determine the rest of their block")
-            self._determined |= solved
+            self.determined |= solved
 
     def rewritten(self, polynomial: Polynomial) -> Polynomial:
         """The same function on U, without the variables that the coordinates determine."""
-        return polynomial.substitute(self._determined)
-
-    def completed(self, point: Array) -> Array:
-        """A point in floats, with the values that its coordinates determine. No bound rests on this."""
-        for variable, value in self._determined.items():
-            point[variable] = value(point)  # type: ignore[arg-type]
-        return point
+        return polynomial.substitute(self.determined)
 
     def held_by(self, sticking: Stuck) -> Stuck:
         """The tracked variables that can no longer change once `sticking` have stuck."""

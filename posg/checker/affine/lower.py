@@ -72,7 +72,6 @@ class Recursion:
         self.graph = DecisionGraph(game, agent, self.chart, horizon and min(horizon, certificate.sweeps))
         self.slack = certificate.slack
         self.sweeps = certificate.sweeps
-        self.sweeps_used = 0  # by the last iteration
         self.tick = tick
         self._cells: Mapping[Stuck, Cells] = {}  # those that are being worked on
         self.use(certificate.covers)
@@ -200,7 +199,6 @@ class Recursion:
                 change = backed_up[rows] - before.forms[rows]
                 spreads.append(_largest(cells, Values.of(change - slack).size))
                 if sweep >= self.sweeps or self._has_settled(spreads):
-                    self.sweeps_used = sweep
                     break
                 if drifts:
                     given_away = slack - (change.mean(axis=0) - slack) * (self.game.discount / self.game.leak)

@@ -55,7 +55,7 @@ class Cells:
         """min slopes · (u − origin) over each cell, for slopes [cell, axis, function]. The caller adds the margin."""
         by_axis = np.minimum(slopes * self.extent[:, :, None], 0.0)
         # A block with several axes gets its minimum in the place of the first.
-        for columns, offsets in self._vertex_offsets:
+        for columns, offsets in self.vertex_offsets:
             by_axis[:, columns[1:]] = 0
             by_axis[:, columns[0]] = (offsets @ slopes[:, columns]).min(axis=1)
         cells, _, functions = slopes.shape
@@ -71,21 +71,6 @@ class Cells:
                 by_axis[:, columns[1:]] = 0
         return by_axis.sum(axis=1)
 
-    def lowest_point(self, cell: Array, slopes: Array) -> Array:
-        """About where `least_rise` is attained, for one function on each given cell. No bound rests on this."""
-        offset = np.where(slopes * self.extent[cell] < 0, self.extent[cell], 0.0)
-        for columns, offsets in self._vertex_offsets:
-            vertex = np.einsum("cva,ca->cv", offsets[cell], slopes[:, columns]).argmin(axis=1)
-            offset[:, columns] = offsets[cell, vertex]
-        return self.origin[cell] + offset
-
-    def centres(self) -> Array:
-        """A point well inside each cell. No bound rests on this either."""
-        offset = self.extent / 2
-        for columns, offsets in self._vertex_offsets:
-            offset[:, columns] = offsets.mean(axis=1)
-        return self.origin + offset
-
     def some(self, chosen: slice) -> "Cells":
         return Cells(self.chart, self.axes, self.boxes[chosen], self.leans[chosen], self.whole_boxes)
 
@@ -99,7 +84,7 @@ class Cells:
         return [(uncertainty.blocks[number], columns) for number, columns in columns_of.items() if len(columns) > 1]
 
     @cached_property
-    def _vertex_offsets(self) -> list[tuple[list[int], Array]]:
+    def vertex_offsets(self) -> list[tuple[list[int], Array]]:
         """For each block with several axes: their columns, and vertex − origin as [cell, vertex, column]."""
         uncertainty = self.chart.uncertainty
         found = []
