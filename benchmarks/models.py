@@ -97,3 +97,27 @@ def inventory(levels, shared=False):
         "rewards": rewards,
         "observations": {"agent": sensors},
     }
+
+
+def queue(places, shared=False):
+    """A server that works slowly or fast, and knows its queue only roughly. The load may be one shared variable."""
+    names = [f"q{i}" for i in range(places)]
+    arrives = "0.5*load" if shared else 0.25
+    transitions, costs = {}, {}
+    for length, name in enumerate(names):
+        middle = min(max(length, 1), places - 2)  # an empty or a full queue moves like its neighbour
+        transitions[name], costs[name] = {}, {}
+        for action, (served, effort) in {"slow": (0.2, 0), "fast": (0.5, 2)}.items():
+            waits = f"{1 - served} - {arrives}" if shared else round(1 - served - arrives, 2)
+            transitions[name][action] = dict(zip(names[middle - 1 :], (served, waits, arrives)))
+            costs[name][action] = effort + 3 * (length % 5)
+    return {
+        "actions": ["slow", "fast"],
+        "discount": 0.9,
+        "initial": dict.fromkeys(names, f"1/{places}"),
+        "variables": {"load": [0.3, 0.7]} if shared else {},
+        "transitions": transitions,
+        "objective": "cost",
+        "rewards": costs,
+        "observations": {"agent": {name: f"about{i // 2}" for i, name in enumerate(names)}},
+    }
