@@ -1,10 +1,9 @@
 """A KL ball: p ∝ q exp(−β cost), with the β at which the distances sum to the radius. See `posg.sets.kl_ball`."""
 
 from math import exp, log, sqrt
-from typing import Any
 
 from posg.sets.kl_ball import MAX_ITERATIONS
-from solvers.balls.problem import Problem, entry_point, gather, scatter
+from solvers.balls.problem import Problem, entry_point
 from solvers.compiling import inner
 
 INFINITE = 1e300  # as a tilt: all goes to the cheapest entries
@@ -55,9 +54,4 @@ def _minimise(problem: Problem) -> None:
             tilt = sqrt(low) * sqrt(high) if low > 0 else high / 16
 
 
-@entry_point
-def solve(described: Any, length: int, entries: Any, count: int, first: int, total: float) -> None:
-    problem = gather(described, length, entries, count, first, total)
-    if problem.matters:
-        _minimise(problem)
-    scatter(problem, first, total)
+solve = entry_point(_minimise)

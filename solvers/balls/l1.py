@@ -1,10 +1,8 @@
 """An L1 ball: move radius / 2 of probability from the dearest entries, each to the cheapest entry of its row."""
 
-from typing import Any
-
 import numpy as np
 
-from solvers.balls.problem import Problem, entry_point, gather, scatter
+from solvers.balls.problem import Problem, entry_point
 from solvers.compiling import allocating_inner
 
 
@@ -47,9 +45,4 @@ def _minimise(problem: Problem) -> None:
         chance[cheapest] += moved
 
 
-@entry_point
-def solve(described: Any, length: int, entries: Any, count: int, first: int, total: float) -> None:
-    problem = gather(described, length, entries, count, first, total)
-    if problem.matters:
-        _minimise(problem)
-    scatter(problem, first, total)
+solve = entry_point(_minimise)

@@ -7,7 +7,7 @@ import numpy as np
 
 from posg.arrays import Array
 from posg.sets.l2_ball import BISECTIONS
-from solvers.balls.problem import Problem, entry_point, gather, scatter
+from solvers.balls.problem import Problem, entry_point
 from solvers.compiling import allocating_inner, inner
 from solvers.tables import record
 
@@ -141,9 +141,4 @@ def _minimise(problem: Problem) -> None:
             problem.chance[i] = 0.0 if problem.chance[i] == GONE else max(moved, 0.0)
 
 
-@entry_point
-def solve(described: Any, length: int, entries: Any, count: int, first: int, total: float) -> None:
-    problem = gather(described, length, entries, count, first, total)
-    if problem.matters:
-        _minimise(problem)
-    scatter(problem, first, total)
+solve = entry_point(_minimise)

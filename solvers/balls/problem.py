@@ -1,5 +1,6 @@
 """One ball's rows, gathered from a backup's entries and scaled, and the way back."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ from solvers.compiling import allocating_inner, by_address, inner
 from solvers.inner_compiled import ENTRY
 
 _SIGNATURE = types.void(types.voidptr, types.int64, types.voidptr, types.int64, types.int64, types.float64)
-entry_point = by_address(_SIGNATURE)  # for a kind's `solve`, whose arguments are those of `gather`
 
 
 class Problem(NamedTuple):
@@ -29,7 +29,7 @@ class Problem(NamedTuple):
 
 
 @allocating_inner
-def gather(described_at: Any, length: int, entries_at: Any, count: int, first: int, total: float) -> Problem:
+def _gather(described_at: Any, length: int, entries_at: Any, count: int, first: int, total: float) -> Problem:
     described = carray(described_at, length, np.float64)
     entries = carray(entries_at, count, ENTRY)
     rows = size = 0
@@ -69,10 +69,23 @@ def gather(described_at: Any, length: int, entries_at: Any, count: int, first: i
 
 
 @inner
-def scatter(problem: Problem, first: int, total: float) -> None:
+def _scatter(problem: Problem, first: int, total: float) -> None:
     at = first
     for row in range(len(problem.description)):
         begin = problem.pointers[row]
         for i in range(problem.pointers[row + 1] - begin):
             problem.entries[at + i].chance = total * problem.chance[begin + i]
         at = problem.entries[at + 1].order
+
+
+def entry_point(minimise: Callable[[Problem], None]) -> Any:
+    """A kind's `solve`, which the backups call by its address. `minimise` sets the problem's `chance`."""
+
+    @by_address(_SIGNATURE)
+    def solve(described: Any, length: int, entries: Any, count: int, first: int, total: float) -> None:
+        problem = _gather(described, length, entries, count, first, total)
+        if problem.matters:
+            minimise(problem)
+        _scatter(problem, first, total)
+
+    return solve

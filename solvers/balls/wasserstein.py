@@ -1,13 +1,11 @@
 """A Wasserstein ball: mix two plans that tie at the best multiplier. See `posg.sets.wasserstein_ball`."""
 
-from typing import Any
-
 import numpy as np
 
 from posg.arrays import Array
 from posg.sets.wasserstein_ball import MAX_ITERATIONS
 from solvers.balls.calling import HEADER, ON_LINE
-from solvers.balls.problem import Problem, entry_point, gather, scatter
+from solvers.balls.problem import Problem, entry_point
 from solvers.compiling import allocating_inner, inner
 
 
@@ -134,9 +132,4 @@ def _minimise(problem: Problem) -> None:
         problem.chance[near[i]] += (1 - share) * problem.centre[i]
 
 
-@entry_point
-def solve(described: Any, length: int, entries: Any, count: int, first: int, total: float) -> None:
-    problem = gather(described, length, entries, count, first, total)
-    if problem.matters:
-        _minimise(problem)
-    scatter(problem, first, total)
+solve = entry_point(_minimise)

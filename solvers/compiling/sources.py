@@ -35,11 +35,17 @@ def globals_of(function: FunctionType) -> dict[str, object]:
     return found
 
 
+def _named_by(function: FunctionType) -> dict[str, object]:
+    """Its globals and what it has from an enclosing function. numba builds in both."""
+    enclosed = (cell.cell_contents for cell in function.__closure__ or ())
+    return globals_of(function) | dict(zip(function.__code__.co_freevars, enclosed))
+
+
 @cache
 def with_callees(function: FunctionType) -> list[FunctionType]:
     found = [function]
     for caller in found:
-        for value in globals_of(caller).values():
+        for value in _named_by(caller).values():
             if (callee := source_of(value)) and callee not in found:
                 found.append(callee)
     return found
@@ -57,7 +63,7 @@ def fingerprint(function: FunctionType) -> str:
     for part in with_callees(function):
         for code in _code_objects(part.__code__):
             described += [code.co_code.hex(), _described((code.co_consts, code.co_names, code.co_varnames))]
-        described += map(_described, (part.__defaults__, OPTIONS_OF[part], globals_of(part)))
+        described += map(_described, (part.__defaults__, OPTIONS_OF[part], _named_by(part)))
     return hashlib.sha256("\n".join(described).encode()).hexdigest()
 
 

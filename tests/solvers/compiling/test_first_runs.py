@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import rpomdp
+from solvers.compiling import inner
+from solvers.compiling.sources import fingerprint
 
 PROJECT = Path(rpomdp.__file__).parents[1]
 CALLEE = """
@@ -103,3 +105,13 @@ def test_an_upgrade_leaves_nothing_stale(python, tmp_path):
     assert total(factor=3) == 3000
     assert total(fields=("second", "first")) == 2000
     assert total(name="Renamed") == 2000
+
+
+def test_a_fingerprint_covers_the_code_of_an_enclosed_callee():
+    def caller_of(callee):
+        inner(callee)
+        return inner(lambda x: callee(x))
+
+    doubling = fingerprint(caller_of(lambda x: 2 * x))
+    assert doubling == fingerprint(caller_of(lambda x: 2 * x))
+    assert doubling != fingerprint(caller_of(lambda x: 3 * x))
