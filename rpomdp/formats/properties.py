@@ -5,10 +5,13 @@ from collections.abc import Iterable, Sequence
 from posg.errors import InputError, at, unknown
 from rpomdp.formats.explicit import ExplicitModel, Rewards, Task
 from rpomdp.formats.model_formats import ReaderOptions
-from rpomdp.formats.prism.operators import Valuation, memoised
 from rpomdp.formats.prism.parsing import parse_property
 from rpomdp.formats.prism.scope import Scope
 from rpomdp.formats.prism.syntax import Expression, Property
+from rpomdp.formats.prism.terms import (
+    Valuation,
+    memoised,
+)
 from rpomdp.formats.query import Query
 
 

@@ -16,8 +16,10 @@ from rpomdp.formats.drn.storm import parsed_by_storm
 from rpomdp.formats.explicit import ExplicitModel, Task
 from rpomdp.formats.files import read_text
 from rpomdp.formats.model_formats import ReaderOptions, model_name
-from rpomdp.formats.prism.operators import Term
 from rpomdp.formats.prism.scope import Scope
+from rpomdp.formats.prism.terms import (
+    Term,
+)
 from rpomdp.formats.properties import missing_property, parsed_property, task_and_query
 from rpomdp.formats.query import with_query
 

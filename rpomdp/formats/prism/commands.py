@@ -8,8 +8,14 @@ from posg.numbers import Q
 from posg.polynomial import Polynomial
 from rpomdp.formats.prism import syntax
 from rpomdp.formats.prism.distributions import Distribution, Distributions, Probability
-from rpomdp.formats.prism.operators import Term, Valuation, memoised, variables_read, without_parameters
 from rpomdp.formats.prism.scope import Scope
+from rpomdp.formats.prism.terms import (
+    Term,
+    Valuation,
+    memoised,
+    variables_read,
+    without_parameters,
+)
 
 Changes = tuple[tuple[int, Any], ...]  # the position of each variable that an update sets, and its new value
 

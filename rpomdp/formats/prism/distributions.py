@@ -13,7 +13,10 @@ from posg.errors import InputError
 from posg.numbers import ONE, ZERO, Q, plain, rational
 from posg.polynomial import Polynomial
 from rpomdp.formats.explicit import written
-from rpomdp.formats.prism.operators import as_polynomial, polynomial_product
+from rpomdp.formats.prism.operators import polynomial_product
+from rpomdp.formats.prism.terms import (
+    as_polynomial,
+)
 from rpomdp.rounding import FILE_SLACK, fitted, renormalised
 
 Probability = Q | tuple[Q, Q] | Polynomial  # a number, an interval, or a polynomial that is not constant

@@ -12,8 +12,12 @@ from posg.numbers import ONE, Q, plain
 from posg.reading import MAX_ENTRIES, MAX_STATES
 from rpomdp.formats.explicit import UNLABELLED, Choice
 from rpomdp.formats.prism.commands import Changes, Command
-from rpomdp.formats.prism.operators import Valuation, memoised, variables_read
 from rpomdp.formats.prism.program import Program
+from rpomdp.formats.prism.terms import (
+    Valuation,
+    memoised,
+    variables_read,
+)
 
 Step = tuple[Command, ...]  # the commands that move together: one of each module that takes part
 _NO_CHANGE = ((),)  # the changes of a command whose one update is `true`

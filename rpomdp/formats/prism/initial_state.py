@@ -6,9 +6,11 @@ from typing import Any
 
 from posg.errors import InputError, TooLargeError
 from rpomdp.formats.prism.commands import StateVariable
-from rpomdp.formats.prism.operators import Valuation
 from rpomdp.formats.prism.scope import Scope
 from rpomdp.formats.prism.syntax import Expression, Operation
+from rpomdp.formats.prism.terms import (
+    Valuation,
+)
 
 MAX_TRIALS = 2_000_000
 

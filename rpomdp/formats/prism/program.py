@@ -11,17 +11,17 @@ from rpomdp.formats.prism import syntax
 from rpomdp.formats.prism.commands import Command, StateVariable, outside
 from rpomdp.formats.prism.distributions import Distributions
 from rpomdp.formats.prism.initial_state import only_state_satisfying
-from rpomdp.formats.prism.operators import (
+from rpomdp.formats.prism.operators import combine
+from rpomdp.formats.prism.scope import Scope
+from rpomdp.formats.prism.terms import (
     Term,
     Valuation,
-    combine,
     constant_term,
     converted,
     evaluated,
     variable_term,
     without_parameters,
 )
-from rpomdp.formats.prism.scope import Scope
 
 _CHAIN_TYPES = ("dtmc", "probabilistic")
 _DECISION_TYPES = ("mdp", "nondeterministic", "pomdp")

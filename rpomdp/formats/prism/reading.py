@@ -15,9 +15,16 @@ from rpomdp.formats.explicit import Choice, ExplicitModel, Rewards, written
 from rpomdp.formats.files import read_text
 from rpomdp.formats.model_formats import ReaderOptions, model_name
 from rpomdp.formats.prism.exploration import StateSpace, value_text
-from rpomdp.formats.prism.operators import Term, Valuation, as_polynomial, combine, memoised, variables_read
+from rpomdp.formats.prism.operators import combine
 from rpomdp.formats.prism.parsing import parse_program
 from rpomdp.formats.prism.program import Program, RewardTerms
+from rpomdp.formats.prism.terms import (
+    Term,
+    Valuation,
+    as_polynomial,
+    memoised,
+    variables_read,
+)
 from rpomdp.formats.properties import missing_property, parsed_property, task_and_query
 from rpomdp.formats.query import with_query
 

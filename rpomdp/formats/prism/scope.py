@@ -6,16 +6,16 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from posg.errors import InputError, at, unknown
-from rpomdp.formats.prism.operators import (
+from rpomdp.formats.prism.operators import combine
+from rpomdp.formats.prism.syntax import Constant, Definition, Expression, Label, Literal, Name, Operation
+from rpomdp.formats.prism.terms import (
     Term,
-    combine,
     constant_term,
     converted,
     evaluated,
     memoised,
     without_parameters,
 )
-from rpomdp.formats.prism.syntax import Constant, Definition, Expression, Label, Literal, Name, Operation
 
 _LITERAL_TYPES = {bool: "bool", int: "int"}
 
