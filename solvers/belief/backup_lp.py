@@ -194,16 +194,16 @@ def _has_line(lines: Array, first: int, count: int, kind: int, index: int, item:
 
 
 @pasted
-def _add_points(graph: SupportGraph, work: Workspace, lp: Tableau, move: int, z: int, afresh: bool) -> bool:
+def _add_points(graph: SupportGraph, work: Workspace, lp: Tableau, move: int, z: int, rescan: bool) -> bool:
     """Add the points that lower a signal's bound fastest, by the duals: the best of each part of its candidates."""
     heap = work.heap
     here = graph.moves[move]
     signal = graph.signals[here.signal + z]
     own = work.signals[z]
     weight = here.discount * work.acts[signal.act].chance
-    if weight <= 0 or (afresh and not own.sifts):
+    if weight <= 0 or (rescan and not own.sifts):
         return False
-    if afresh:
+    if rescan:
         shortlist(graph, work, move, z, weight)
     hinted = own.hinted  # each old link is a part of its own, once
     own.hinted = 0
@@ -410,12 +410,12 @@ def solve(graph: SupportGraph, work: Workspace, lp: Tableau, move: int, belief: 
         if not may_grow:
             break
         added = which < 0 and _add_corners(graph, work, lp, move, belief)
-        for afresh in range(0 if which == BELOW else 2):  # once the shortlists are used up, new ones are made
-            if afresh and (added or scans == 0):
+        for rescan in range(0 if which == BELOW else 2):  # once the shortlists are used up, new ones are made
+            if rescan and (added or scans == 0):
                 break
-            scans -= afresh
+            scans -= rescan
             for z in range(first, end):
-                added |= _add_points(graph, work, lp, move, z, afresh == 1)
+                added |= _add_points(graph, work, lp, move, z, rescan == 1)
         if not added:
             break
     optimise(lp)  # a line that was added in vain has overwritten the solution

@@ -77,10 +77,10 @@ class _Acts:
 
         known = np.r_[mdp.position_informed, 0.0, mdp.pair_informed]
         finite = np.r_[known[known > -1e70], reward, 1e-30]
-        self.floor = self.objective.reward_range[0]
-        if self.floor == -math.inf:
-            self.floor = -GIVE_UP * float(np.abs(finite).max())
-        self.guess = np.maximum(np.r_[mdp.graph.values, known], self.floor)
+        self.least_value = self.objective.reward_range[0]
+        if self.least_value == -math.inf:
+            self.least_value = -GIVE_UP * float(np.abs(finite).max())
+        self.guess = np.maximum(np.r_[mdp.graph.values, known], self.least_value)
 
         # A position counts as the best belief that is sure of it.
         node = np.arange(mdp.end + 1)
@@ -105,7 +105,7 @@ class _Acts:
         is_residual = np.r_[(target >= self.count) & (target < mdp.end), np.zeros(len(unproved), bool)]
         self.residual_share = np.where(is_residual, self.terms.weight / mass[self.terms.act], 1.0)
         # A cost that is less than the margins counts as none.
-        self.is_free = (self.reward <= 0) & (self.reward >= 10 * MARGIN * self.floor * mass)
+        self.is_free = (self.reward <= 0) & (self.reward >= 10 * MARGIN * self.least_value * mass)
         self.is_free &= self.objective.stalling_favours is not None
 
     def circles(self, leak: float) -> Array:
@@ -128,7 +128,7 @@ class _Acts:
         Where the graph does no better than the informed bound, that is used instead. Many actions tie there, and the
         margins would add up along the longest walk among them.
         """
-        informed = best_by(np.maximum, self.belief, self.mdp.pair_informed, self.count).clip(min=self.floor)
+        informed = best_by(np.maximum, self.belief, self.mdp.pair_informed, self.count).clip(min=self.least_value)
         values = _CollapsedMdp(self, np.zeros(self.count, bool), informed).solve(self.guess[: self.count], budget)
         is_informed = values >= informed - 1e-9 * np.abs(informed)
         collapsed = _CollapsedMdp(self, is_informed, informed)
@@ -167,9 +167,9 @@ class _CollapsedMdp:
         states = int(self.state.max()) + 1
         self.node_state = np.where(is_leaf, -1, np.r_[self.state, np.zeros(len(is_leaf) - count, int)])
 
-        # Each state gets one more act, which ends the run with what staying for ever is worth, or else with the floor.
-        stay = np.full(states, acts.floor)
-        stay[self.state[belief[inside]]] = max(acts.objective.never_ending_reward, acts.floor)
+        # Each state gets one more act, which ends the run with what staying for ever is worth, or else the least value.
+        stay = np.full(states, acts.least_value)
+        stay[self.state[belief[inside]]] = max(acts.objective.never_ending_reward, acts.least_value)
         self.act_state = np.r_[self.state[belief], np.arange(states)]
         self.reward = np.r_[reward, np.zeros(states)]
 
@@ -184,17 +184,17 @@ class _CollapsedMdp:
 
     def solve(self, guess: Array, budget: Budget, with_margins: bool = False) -> Array:
         """Both are by belief. The margins are in proportion to the guess."""
-        floor = self.acts.floor
+        least_value = self.acts.least_value
         values = np.zeros(self.mdp.count)
         values[self.state] = guess
-        resolution = max(1e-4 * abs(self.acts.start_value(guess)), 1e-25 * abs(floor or 1))
+        resolution = max(1e-4 * abs(self.acts.start_value(guess)), 1e-25 * abs(least_value or 1))
         paid = self.paid
         if with_margins:
             act, node, weight, doubt = self.terms
             node_value = np.where(self.node_state < 0, self.leaf_value, values[self.node_state])
             size = np.abs(node_value[node]) + np.abs(values[self.act_state[act]]) + resolution
             paid = paid + sum_by(act, (MARGIN * weight + 2 * doubt) * size, len(paid)) + MARGIN * np.abs(self.reward)
-        return self.mdp.solve(paid, values, floor, resolution, budget)[self.state]
+        return self.mdp.solve(paid, values, least_value, resolution, budget)[self.state]
 
 
 def _end_components(beliefs: int, belief: Array, is_free: Array, terms: _Terms) -> tuple[Array, Array]:

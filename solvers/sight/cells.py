@@ -13,7 +13,7 @@ MAX_CELLS = 8  # of one
 
 
 def covering_cells(rules: Rules) -> dict[int, list[Cell]]:
-    """For a lower bound: equal parts of each range. Without a part, a variable is left to be chosen afresh."""
+    """For a lower bound: equal parts of each range. Without a part, a variable is left to be chosen anew."""
     cells = {}
     for variable, marks in _marks(rules, extra=1).items():
         if rules.model.uncertainty.blocks[rules.model.uncertainty.block_of[variable]].is_finite:

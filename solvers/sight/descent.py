@@ -39,7 +39,7 @@ def games_of(rules: Rules) -> tuple[ArrayGame | None, ArrayGame | None]:
         return agents, agents
     with suppress(TooLargeError):
         natures = ArrayGame(rules, single_points(rules))
-    if not agents:  # a nature that moves second and chooses afresh is stronger, and has fewer moves
+    if not agents:  # a nature that moves second and chooses anew is stronger, and has fewer moves
         with suppress(TooLargeError):
             relaxed = replace(rules.question, stickiness="zero", order="agent-first")
             agents = ArrayGame(type(rules)(rules.model, relaxed), {})

@@ -67,7 +67,7 @@ class Player(NamedTuple):
 
 
 class ArrayGame:
-    """`cells` are by variable; one that has none is chosen afresh in each step. Making it may raise TooLargeError."""
+    """`cells` are by variable; one that has none is chosen anew in each step. Making it may raise TooLargeError."""
 
     def __init__(self, rules: Rules, cells: Mapping[int, Sequence[Cell]]) -> None:
         self.rules = rules

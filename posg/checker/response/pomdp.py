@@ -3,7 +3,7 @@
 Its states are positions, its actions are nature's moves, and its rewards are the agent's, negated. A certificate names
 them by number, so the order in which they are listed here is a part of the file format.
 
-Nature chooses afresh in each step, but for the variables that the certificate cuts: once one of those has stuck, it
+Nature chooses anew in each step, but for the variables that the certificate cuts: once one of those has stuck, it
 stays in the cell that nature has chosen for it.
 """
 

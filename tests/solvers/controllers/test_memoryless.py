@@ -75,7 +75,7 @@ def test_a_spoilt_certificate_never_gives_a_wrong_bound(average):
         checker.rederive(replace(result, nature_certificate=replace(certificate, cuts=certificate.cuts[:-1])))
 
 
-def test_a_policy_with_memory_is_no_floor_for_the_class():
+def test_a_policy_with_memory_is_no_lower_bound_for_the_class():
     result = best(SIDES)
     other = rpomdp.plan(result.model, method="controller", rounds=3)
     with pytest.raises(VerificationError, match="not memoryless"):

@@ -78,7 +78,7 @@ def test_no_fixed_model_beats_the_guarantee_and_corners_are_wrong_on_some():
 
 @pytest.mark.parametrize("stickiness", ["zero", "observation", "model"])
 @pytest.mark.parametrize("order", ORDERS)
-def test_no_game_on_a_grid_falls_below_the_floor(stickiness, order):
+def test_no_game_on_a_grid_falls_below_the_lower_bound(stickiness, order):
     for seed, sight in enumerate(SIGHTS):
         variables = 1 + seed % 2
         model = rpomdp.load_model(random_model(seed, ("curved", "box", "coupled")[seed % 3], variables))
