@@ -12,10 +12,11 @@ meanwhile budgets run down only as they would if it were compiled. The variable 
     notice        tells the user of a wait
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from numba import cfunc, njit
+from numba import cfunc, config, njit
 from numba.extending import register_jitable
 
 from solvers.compiling.kernel import always_compiled, kernel
@@ -67,9 +68,22 @@ def by_address(signature: Any) -> Decorator:
     def decorate(function: Any) -> Any:
         OPTIONS_OF[function] = {"signature": str(signature)}
         function.__qualname__ += f"-{fingerprint(function)[:16]}"  # which names it in numba's cache
-        try:
-            return cfunc(signature, cache=True, error_model="numpy")(function)
-        except RuntimeError:  # numba has no folder to keep it in
-            return cfunc(signature, error_model="numpy")(function)
+        with _jit_enabled():
+            try:
+                return cfunc(signature, cache=True, error_model="numpy")(function)
+            except RuntimeError:  # numba has no folder to keep it in
+                return cfunc(signature, error_model="numpy")(function)
 
     return decorate
+
+
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Only compiled code has an address, so NUMBA_DISABLE_JIT cannot apply to it or to what it calls."""
+    settings = vars(config)
+    disabled = settings["DISABLE_JIT"]
+    settings["DISABLE_JIT"] = False
+    try:
+        yield
+    finally:
+        settings["DISABLE_JIT"] = disabled

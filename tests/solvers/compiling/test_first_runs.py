@@ -96,6 +96,11 @@ def test_a_read_only_install_without_a_home_compiles_in_every_run(python, tmp_pa
         assert python("caller.py", "1", RPOMDP_COMPILE="always", **blocked).split() == ["2000.0", "1", "0"]
 
 
+def test_code_that_is_called_by_address_compiles_while_the_rest_is_interpreted(python):
+    script = "import numba; from solvers.balls import l1; print(l1.solve.address > 0, numba.config.DISABLE_JIT)"
+    assert python("-c", script, NUMBA_DISABLE_JIT="1").split() == ["True", "1"]
+
+
 def test_an_upgrade_leaves_nothing_stale(python, tmp_path):
     def total(**changes):
         install(tmp_path, **changes)
