@@ -33,6 +33,7 @@ LOWER, UPPER = -1, 1  # the side of a bound
 
 MARGIN = 2e-12  # well above the rounding of a step, and small enough for runs of 10^5 steps to stay within 1e-6
 LEAST_SIZE = 1e-40  # of the terms where the value is 0; its margin is still a number that the checker tells from 0
+FREE = 1e3  # margins: an act that costs less may be part of a free cycle
 MAX_REPAIRS = 5_000  # sweeps
 
 # How much the margin allows for the rounding of terms that are improbable, and so far above the value.
@@ -122,7 +123,7 @@ class _Margins:
             if not caution and (harmless_stalling or game.discounted):  # then a true 0 is proved exactly
                 self.moving &= game.values != 0
         self.margin = side * MARGIN * self._sizes(caution)
-        self.classes = self._equal_values() if harmless_stalling else game.singletons
+        self.classes = self._equal_values() if harmless_stalling and self._may_cycle_freely() else game.singletons
 
         agent = MAXIMISES if side == UPPER and not game.product.agent else FIXED
         nature = MINIMISES if side == LOWER else FIXED
@@ -138,6 +139,12 @@ class _Margins:
         played_reward = np.abs(game.profile.reward) * (game.profile.weight > 0)
         reward = np.maximum.reduceat(played_reward, graph.by_position[:-1])
         return (1 + links / 50) * (np.maximum(size, caution * successor_size) + reward + self.least_size)
+
+    def _may_cycle_freely(self) -> bool:
+        """False if, against nature's policy, each act costs far more than its margin. Classes then only delay."""
+        game = self.game
+        is_free = game.profile.reward >= -FREE * np.abs(self.margin)[game.position]
+        return self.side == LOWER or bool(is_free.any())
 
     def _equal_values(self) -> Array:
         """Number the runs of values that are equal but for rounding. A set that can be kept for free lies in one."""
