@@ -17,20 +17,25 @@ from models import dense_pomdp_text, interval_arrays, interval_model
 
 import rpomdp
 
-KILOBYTES_PER_UNIT = 1 / 1024 if sys.platform == "darwin" else 1  # of `ru_maxrss`
+GIGABYTES_PER_UNIT = 2**-30 if sys.platform == "darwin" else 2**-20  # of `ru_maxrss`
 
 
 def row(title, seconds, usage):
-    gigabytes = usage.ru_maxrss * KILOBYTES_PER_UNIT / 2**20
+    gigabytes = usage.ru_maxrss * GIGABYTES_PER_UNIT
     print(f"| {title} | {seconds:.1f} | {usage.ru_utime + usage.ru_stime:.1f} | {gigabytes:.1f} |", flush=True)
 
 
-def measure(title, *arguments):
+def run(*arguments):
+    """The seconds and the resources that Python takes with these arguments."""
     began = time.perf_counter()
     process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     assert status == 0
-    row(title, time.perf_counter() - began, usage)
+    return time.perf_counter() - began, usage
+
+
+def measure(title, *arguments):
+    row(title, *run(*arguments))
 
 
 def with_horizon(folder):

@@ -71,8 +71,9 @@ def interval_mdp(tables):
 
 def storm_job(tables):
     import stormpy
+    from stormpy import developer
 
-    stormpy.set_loglevel_error()  # it warns at each run that its result is no sound bound
+    developer.set_log_level(developer.LogLevel.ERR)  # it warns at each run that its result is no sound bound
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "model.drn").write_text(interval_mdp(tables), encoding="utf-8")
         model = stormpy.build_model_from_drn[stormpy.Interval](str(Path(folder, "model.drn")))

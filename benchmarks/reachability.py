@@ -1,6 +1,6 @@
 """Run `plan` without a discount, beside the published figures of HSVI-RP.
 
-    python benchmarks/reachability.py FOLDER [--seconds 60]
+    python benchmarks/reachability.py FOLDER [--seconds 30]
 
 FOLDER holds reachability/NAME.prism, which are examples/models/NAME/sketch.templ of
 https://github.com/aria-systems-group/HSVI-RP, and controllers/{aircraft,avoid,evade,intercept}.prism.
@@ -42,20 +42,20 @@ REACHABILITY = {
 
 
 def row(path, seconds, **shaping):
-    began = time.process_time()
+    began = time.perf_counter()
     result = rpomdp.plan(path, tolerance=TOLERANCE, time_limit=seconds, **shaping)
-    return f"{path.stem:10} {result.lower:10.5f} {result.upper:10.5f} {time.process_time() - began:7.1f}"
+    return f"{path.stem:10} {result.lower:10.5f} {result.upper:10.5f} {time.perf_counter() - began:7.1f}"
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path, nargs="?")
-    parser.add_argument("--seconds", type=float, default=60, help="for each model")
+    parser.add_argument("--seconds", type=float, default=30, help="for each model")
     args = parser.parse_args(arguments)
     if not args.folder:
         print("The models without a discount are skipped: no folder was given.")
         return
-    header = f"{'lower':>10} {'upper':>10} {'CPU s':>7}"
+    header = f"{'lower':>10} {'upper':>10} {'seconds':>7}"
     print(f"{'reach':10} {header}   HSVI-RP, as published and not measured here")
     for name, (query, peer) in REACHABILITY.items():
         if (path := args.folder / "reachability" / f"{name}.prism").exists():
