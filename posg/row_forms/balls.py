@@ -14,7 +14,7 @@ from posg.numbers import ONE, ZERO, Q, plain
 from posg.polynomial import Polynomial
 from posg.row_forms.floats import without_rounding
 from posg.row_forms.form import EntryWriter, RowForm, RowPlace
-from posg.sets import BALLS, Ball, KLBall, WassersteinBall
+from posg.sets import BALLS, Ball, WassersteinBall
 from posg.sets.metric import Metric
 
 METRIC_KEYS = ("distances", "positions")
@@ -39,7 +39,7 @@ class BallForm(RowForm):
             centre = _read_centre(given["around"])
         further = {"metrics": (_read_metric(given, list(centre)),)} if kind is WassersteinBall else {}
 
-        if kind is KLBall or not radius:  # then an entry that is 0 stays so
+        if kind.keeps_zeros or not radius:
             for name in [name for name, chance in centre.items() if not chance]:
                 place.probability(name, centre.pop(name))
         outcomes = [place.kind.outcome(name) for name in centre]

@@ -45,7 +45,11 @@ class BallRows(NamedTuple):
 
 
 class Minimisers(NamedTuple):
-    """The minimiser of Σ cost × p in each ball, with the dual solution from which the checker bounds that minimum."""
+    """The minimiser of Σ cost × p in each ball, with the dual solution from which the checker bounds that minimum.
+
+    For a smooth distance, price = −multiplier × ∂d/∂p at the point. In each row, cost − price is then least, and the
+    same, wherever p > 0. A poor price or multiplier loosens the checker's bound, and cannot falsify it.
+    """
 
     point: Array  # by entry
     price: Array  # by entry: the part of the cost against which the radius, and not p ≥ 0, holds nature back
@@ -61,7 +65,8 @@ class Ball(Block):
     """
 
     is_row = True
-    is_polytope: ClassVar[bool]
+    is_polytope: ClassVar[bool] = False  # whether its faces are flat, so that its minimisers are short fractions
+    keeps_zeros: ClassVar[bool] = False  # whether an outcome with q = 0 stays impossible; the reader then leaves it out
     penalty: ClassVar[Penalty | None] = None  # for exact minima where a cell cuts the ball
 
     centres: tuple[Point, ...]  # q, by row; the variables are the rows' entries, end to end
@@ -76,7 +81,10 @@ class Ball(Block):
 
     @abstractmethod
     def row_box(self, row: int) -> Ranges:
-        """Bounds that no entry of a row can pass. For two outcomes they are tight, but for outward rounding."""
+        """Bounds that no entry of a row can pass. For two outcomes they are tight, but for outward rounding.
+
+        They become the bounds of the variables, which the checker trusts. A box that is too small cuts the set itself.
+        """
 
     @staticmethod
     @abstractmethod

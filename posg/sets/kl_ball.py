@@ -32,7 +32,7 @@ class KLBall(Ball):
     """d(p, q) = Σ_i p_i ln(p_i / q_i). No entry of q is 0."""
 
     kind = "kl"
-    is_polytope = False
+    keeps_zeros = True
     penalty = Penalty(_divergence, _penalised)
 
     def distance(self, row: int, values: Point) -> Q:

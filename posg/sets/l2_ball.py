@@ -36,7 +36,6 @@ class L2Ball(Ball):
     """d(p, q) = √(Σ_i (p_i − q_i)²)."""
 
     kind = "l2"
-    is_polytope = False
     penalty = Penalty(lambda point, centre: (point - centre) ** 2, _penalised, power=2)
 
     def distance(self, row: int, values: Point) -> Q:

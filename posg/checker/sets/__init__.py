@@ -1,5 +1,6 @@
-"""The checker's own account of each kind of uncertainty set. It reads a block's data, and calls none of its methods.
+"""The checker's own account of each kind of uncertainty set.
 
+It reads a block's data and the bounds of its variables. The search in `posg.sets` gives it only hints, for balls.
 A new kind is a module here and a line in `SET_KINDS`, or for a ball in `balls.DISTANCES`.
 """
 
@@ -24,9 +25,9 @@ class SetKind(NamedTuple):
     contains: Callable[[Any, Point, Ranges], bool]
     # Points whose convex hull holds the block; for a finite block, its points. It may raise TooLargeError.
     corners: Callable[[Any, Ranges], tuple[Point, ...]]
-    # For rows: by row, a lower bound on min Σ p cost, from the dual. The batch has the rows of this kind.
+    # For a kind that sets `is_row`: by row, a lower bound on min Σ p cost, from the dual.
     least: Callable[[Arithmetic, RowBatch, Array], Array] | None = None
-    # For rows: whether a cell holds no distribution, if that is easy to tell.
+    # For such a kind: whether a cell holds no distribution, if that is easy to tell.
     is_empty: Callable[[Any, Ranges], bool] | None = None
 
 

@@ -29,7 +29,7 @@ MAX_BOX_OUTCOMES = 3  # for which the corners of the enclosing box stand in for 
 
 class Distance(NamedTuple):
     # At least d(values, q), for a ball, the number of one of its rows, and a distribution.
-    above: Callable[[Any, int, Point], Q]
+    distance: Callable[[Any, int, Point], Q]
     # By ball, at most min Σ price × p, given the prices and the multipliers.
     least_price: Callable[[Arithmetic, BallRows, Array, Array], Array]
     is_rational: bool = False  # whether that, and the search for its hints, run in rationals too
@@ -51,7 +51,7 @@ def contains(block: Ball, point: Point, limits: Ranges) -> bool:
         if values != block.centres[row]:
             if sum(values) != 1:
                 return False
-            spent += DISTANCES[type(block)].above(block, row, values)
+            spent += DISTANCES[type(block)].distance(block, row, values)
     return spent <= block.radius
 
 
