@@ -17,6 +17,9 @@ where a ranges over the move's actions; under agent first each move has just one
 over the points (b_j, v_j), with c the upper bounds in single states. With either in place of V, the minimum is an LP
 (`backup_lp`). Below, its duals are a new node of the agent (`nodes`). Above, x and λ are a proof (`proofs`).
 A node's vector and a proof's value are computed anew from those, so an LP's errors cost tightness and never soundness.
+
+In the code, an *act* is an a, a *signal* a pair (a, z), and a *slot* a triple (a, z, s'). A *mix* is an α with its
+weight, and a *link* is a point with its λ_j. The decorators only say how to compile; see `solvers.compiling`.
 """
 
 import numpy as np
@@ -24,7 +27,7 @@ import numpy as np
 from posg.arrays import Array
 from solvers.belief.backup_lp import ABOVE, BELOW, best_act, solve
 from solvers.belief.best_response import begin_lottery, find_flow
-from solvers.belief.candidates import spares_lp, start_on_corners
+from solvers.belief.candidates import spares_lp, start_without_links
 from solvers.belief.graph import SupportGraph
 from solvers.belief.nodes import keep_node
 from solvers.belief.proofs import add_link
@@ -54,10 +57,10 @@ def back_up(
     counts.node = 0
     begin_lottery(graph, work, move, belief)
     find_flow(graph, work, move, belief)
-    is_needed = upper == LOWER_ONLY or here.free or to_beat < np.inf or not counts.hint
-    lower = _start_on_vectors(graph, work, move) if is_needed else 0.0
+    needs_lower = upper == LOWER_ONLY or here.free or to_beat < np.inf or not counts.hint
+    lower = _start_on_vectors(graph, work, move) if needs_lower else 0.0
     counts.scale = min(1.0, max(counts.least_scale, abs(lower)))
-    if here.free:
+    if here.free:  # nature has a choice, and the LP returns what it gains over its first lottery
         lower -= solve(graph, work, lp, move, belief, BELOW)
     if lower > to_beat + 10 * EPSILON * counts.scale:
         keep_node(graph, work, move)
@@ -109,14 +112,15 @@ def _find_links(
     counts = work.counts[0]
     here = graph.moves[move]
     counts.links = 0
-    start_on_corners(graph, work, move, nature_may_change)
+    start_without_links(graph, work, move, nature_may_change)
     counts.scale = min(1.0, max(counts.scale, abs(work.acts[best_act(work.acts, here.actions)].value)))
     if nature_may_change:
         solve(graph, work, lp, move, belief, ABOVE)
+    # That LP lowers only the acts that attain the maximum. The others get their best links in a second pass.
     again = nature_may_change and counts.thorough and here.actions > 1
     if again:
         counts.links = 0
-        start_on_corners(graph, work, move, NATURE_KEEPS)
+        start_without_links(graph, work, move, NATURE_KEEPS)
     if again or not nature_may_change:
         for z in range(here.signals):
             own = work.signals[z]

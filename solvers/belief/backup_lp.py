@@ -10,7 +10,7 @@ where Q_a = reward_a + discount Σ_z (the bound on what follows signal z of a). 
     below   α_z · f_z + e_z,                    with (α - α_z) · f_z <= e_z for every other alpha vector α;
     above   c · f_z - Σ_j λ_j (c · b_j - v_j),  with Σ_j λ_j b_j <= f_z, over the points (b_j, v_j).
 
-Here α_z is the vector that was best at first, and c holds the corners' upper bounds; both are the slots' `base`.
+Here α_z is the vector that was best at first, and c the upper bounds in single states; both are the slots' `base`.
 
     column   variable   row      dual
     GAIN     g          ACTION   the probability with which the agent plays the action
@@ -403,7 +403,7 @@ def solve(graph: SupportGraph, work: Workspace, lp: Tableau, move: int, belief: 
     for rounds in range(MAX_COLUMNS + 1):
         optimise(lp)
         may_grow = rounds < MAX_COLUMNS and counts.effort < deadline
-        nature_moved = lp.labels[1, 0] > 2
+        nature_moved = lp.labels[1, 0] > 2  # there is a column beyond the right-hand side and GAIN
         if which == BELOW and may_grow and nature_moved and _add_alphas(graph, work, lp, move):
             continue
         _read_duals(graph, work, lp, move, first, end, which < 0)

@@ -1,8 +1,9 @@
 """The points that may bound each signal's flow from above, from which the LP or the sawtooth then chooses.
 
-In a short list, they are all the points below the corners. In a shelved one they are a shortlist: at first the links
-of the move's old proof, or else the points that lie least above the best alpha vector. When the LP has used those up,
-a scan by its duals makes a new shortlist. This is sifting (Bixby et al. 1992).
+In a short list, they are all the points (b, v) with v < c · b, where c holds the upper bounds in single states. In a
+shelved one they are a shortlist: at first the links of the move's old proof, or else the points that lie least above
+the best alpha vector. When the LP has used those up, a scan by its duals makes a new shortlist. This is sifting (Bixby
+et al. 1992).
 """
 
 from posg.arrays import Array, Record
@@ -63,8 +64,8 @@ def _list_old_links(work: Workspace, number: int, own: Record) -> None:
 
 
 @pasted
-def _keep_below_corners(work: Workspace, signal: Record, own: Record, unshelved: int) -> None:
-    """Keep the candidates that gain on the corners, and add those that do from a list of points."""
+def _keep_gaining(work: Workspace, signal: Record, own: Record, unshelved: int) -> None:
+    """Keep the candidates that have v < c · b, and add those that do from a list of points."""
     heap = work.heap
     counts = work.counts[0]
     listed = own.end
@@ -91,7 +92,7 @@ def _keep_below_corners(work: Workspace, signal: Record, own: Record, unshelved:
 
 
 @inner
-def start_on_corners(graph: SupportGraph, work: Workspace, move: int, flow_may_change: bool) -> None:
+def start_without_links(graph: SupportGraph, work: Workspace, move: int, flow_may_change: bool) -> None:
     """Each act's value with λ = 0, and each signal's candidates. Without a `hint`, `base` holds the best vectors."""
     here = graph.moves[move]
     for act in range(here.actions):
@@ -122,5 +123,5 @@ def start_on_corners(graph: SupportGraph, work: Workspace, move: int, flow_may_c
             work.slots[slot].base = upper
             work.acts[signal.act].value += here.discount * work.flow[slot] * upper
             work.after[slot] = upper if flow_may_change or work.flow[slot] > 0 else BARRED
-        _keep_below_corners(work, signal, own, support.points if own.reached and not own.sifts else 0)
+        _keep_gaining(work, signal, own, support.points if own.reached and not own.sifts else 0)
         listed = max(own.end, listed + LANES * own.sifts)
