@@ -190,7 +190,8 @@ def whole_point(model: Model, values: Mapping[str, object]) -> list[Q]:
     numbers = {name: variable for variable, name in enumerate(uncertainty.names)}
     point = {lookup("variable", name, numbers): rational(value) for name, value in values.items()}
     if missing := [name for name, variable in numbers.items() if variable not in point]:
-        raise InputError(f"a whole point of the uncertainty set needs a value for {brief(missing)} too")
+        others = f" and {len(missing) - 1:,} more" if len(missing) > 1 else ""
+        raise InputError(f"a whole point of the uncertainty set needs a value for {brief(missing[0])}{others}")
     for block in uncertainty.blocks:
         own_values = tuple(point[variable] for variable in block.variables)
         if not block.contains(own_values, ranges(uncertainty, block, {})):

@@ -10,7 +10,7 @@ from posg.model import Model
 from posg.reading import slips_allowed
 from posg.result import Result
 from rpomdp.formats.files import PathLike, check_path, read_document
-from rpomdp.formats.models import PLAIN_OPTIONS, ModelLike, load_model, misread_by_0_2_0
+from rpomdp.formats.models import ModelLike, load_model, misread_by_0_2_0, options_left_out
 from rpomdp.formats.policies import check_format
 from rpomdp.formats.results import model_of, read_result
 from rpomdp.keywords import Shaping
@@ -113,6 +113,4 @@ def _options(model: ModelLike, remembered: Mapping[str, Any], given: Mapping[str
     given = {name: value for name, value in given.items() if value is not None}
     if isinstance(model, Model) and model.shaping:
         return given
-    if given.keys() - PLAIN_OPTIONS:  # a model takes one kind of uncertainty around it
-        remembered = {name: value for name, value in remembered.items() if name in PLAIN_OPTIONS}
-    return {**remembered, **given}
+    return options_left_out(remembered, given) | given

@@ -27,7 +27,7 @@ def is_watched() -> bool:
 def bounds_so_far(_: float, lower: float, upper: float) -> str:
     from rpomdp.figures import interval
 
-    return f"{interval(lower, upper)}  (not yet checked; Ctrl-C returns checked bounds)"
+    return f"unchecked {interval(lower, upper)}; Ctrl-C returns checked bounds"  # a narrow terminal cuts the end off
 
 
 def cases_so_far(report: Any) -> str:

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from posg.errors import InputError
 
@@ -22,14 +22,29 @@ def say(text: object) -> None:
     try:
         print(text, flush=True)
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python tries again as it ends
+        _discard(sys.stdout)
         if not isinstance(error, BrokenPipeError):
             raise InputError(f"cannot write the output: {error.strerror}") from None
 
 
 def note(text: object) -> None:
     """One line on standard error."""
-    print(f"rpomdp: {text}", file=sys.stderr)
+    _log(f"rpomdp: {text}")
+
+
+def _log(line: str) -> None:
+    """A standard error that is closed, full or without a reader changes neither the run nor the exit status."""
+    if sys.stderr is None:
+        return
+    try:
+        print(line, file=sys.stderr, flush=True)
+    except OSError:
+        _discard(sys.stderr)
+
+
+def _discard(stream: TextIO) -> None:
+    """Drop what is written to a stream that has failed, or Python tries again as it ends."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def answer(args: argparse.Namespace, summary: dict[str, Any], text: object) -> None:
@@ -56,11 +71,12 @@ def finish(args: argparse.Namespace, found: Any) -> None:
 
 def note_origin(args: argparse.Namespace, model: "Model", question: dict[str, Any] | None = None) -> None:
     """Say so if POLICY is a result that was made with options whose defaults were used here."""
+    from rpomdp.formats.models import options_left_out
     from rpomdp.saving import origin
     from rpomdp.text import as_options
 
     made = origin(args.policy)
-    left_out = {} if model.shaping else dict(made.shaping)
+    left_out = options_left_out(made.shaping, model.shaping)
     for name, used in (question or {}).items():
         if getattr(args, name) is None and made.question.get(name, used) != used:
             left_out[name] = made.question[name]
@@ -91,7 +107,7 @@ def solving(args: argparse.Namespace) -> Iterator[Callable[..., None] | None]:
 
 def logged(describe: Callable[..., str]) -> Callable[..., None] | None:
     """A `progress` that writes a line now and then. In a terminal it is None, and the verb shows its own line."""
-    if sys.stderr.isatty():
+    if sys.stderr is None or sys.stderr.isatty():
         return None
     started = shown = time.monotonic()
 
@@ -99,6 +115,6 @@ def logged(describe: Callable[..., str]) -> Callable[..., None] | None:
         nonlocal shown
         if time.monotonic() > shown + LOG_SECONDS:
             shown = time.monotonic()
-            print(f"{shown - started:6.0f} s  {describe(*report)}", file=sys.stderr, flush=True)
+            _log(f"{shown - started:6.0f} s  {describe(*report)}")
 
     return progress

@@ -39,6 +39,7 @@ __all__ = [
     "horizon_for",
     "load_model",
     "misread_by_0_2_0",
+    "options_left_out",
     "save_model",
 ]
 
@@ -111,6 +112,16 @@ def save_model(model: Model, path: PathLike) -> None:
 
 
 # The options
+
+
+def options_left_out(remembered: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The `remembered` options that no `given` one replaces. One kind of uncertainty replaces any other."""
+    adds_uncertainty = bool(given.keys() - PLAIN_OPTIONS)
+    return {
+        name: value
+        for name, value in remembered.items()
+        if name not in given and (name in PLAIN_OPTIONS or not adds_uncertainty)
+    }
 
 
 def _checked(shaping: Mapping[str, Any]) -> dict[str, Any]:

@@ -40,7 +40,7 @@ def slow_solver(monkeypatch):
 def test_a_terminal_shows_bounds_and_json_stays_alone(slow_solver, monkeypatch, capsys):
     monkeypatch.setattr(sys, "stderr", Terminal())
     assert main(["solve", "tiger", "--horizon", "2", "--time-limit", "50", "--json"]) == 0
-    assert "limit 50 s, [1.25, 2.5" in sys.stderr.getvalue()
+    assert "limit 50 s, unchecked [1.25, 2.5" in sys.stderr.getvalue()
     assert not sys.stderr.getvalue().rstrip("\r").rpartition("\r")[2].strip()  # the line is wiped at the end
     assert json.loads(capsys.readouterr().out)["status"] == "optimal"
 

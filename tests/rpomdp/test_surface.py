@@ -6,6 +6,7 @@ import math
 import os
 import subprocess
 import sys
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import pytest
@@ -206,7 +207,7 @@ def test_messages_name_values_as_they_were_typed():
     result = rpomdp.solve("maintenance", 1)
     with pytest.raises(rpomdp.InputError, match="found <Result optimal"):
         rpomdp.solve(result, 1)
-    with pytest.raises(rpomdp.InputError, match=r"needs a value for \['[TO]\("):
+    with pytest.raises(rpomdp.InputError, match=r"needs a value for '[TO]\(.*\)' and \d+ more$"):
         rpomdp.simulate("maintenance", result, nature={})
     with pytest.raises(rpomdp.InputError, match=r"\{'miss': 0\.9\} is outside"):
         rpomdp.reduce("tiger", 1, points=[{"miss": 0.9}])
@@ -240,3 +241,22 @@ def test_output_that_cannot_be_written_loses_neither_the_file_nor_the_status():
     assert (left.returncode, left.stderr) == (1, "")
     assert (failed.returncode, failed.stderr) == (2, "rpomdp: cannot write the output: No space left on device\n")
     assert rpomdp.verify("guess.toml", "a.json").value == rpomdp.verify("guess.toml", "b.json").value
+
+
+@pytest.mark.parametrize("is_closed", [False, True])
+def test_a_lost_standard_error_loses_neither_the_run_nor_the_status(monkeypatch, capsys, is_closed):
+    monkeypatch.setattr(cli.output, "LOG_SECONDS", -1)
+    for line, status in (("plan guess.toml --out r.json", 0), ("plan missing.toml", 2)):
+        read, write = os.pipe()
+        os.close(read)
+        with open(write, "w", buffering=1) as unread, redirect_stderr(None if is_closed else unread):
+            assert cli.main(line.split()) == status
+    assert "rpomdp:" not in capsys.readouterr().out
+    assert rpomdp.verify("guess.toml", "r.json").status == "optimal"
+
+
+def test_a_widening_that_is_left_out_is_named_beside_other_options():
+    run("solve guess.toml --horizon 2 --discount 0.8 --widen 0.05 --out r.json")
+    line = "evaluate guess.toml r.json --horizon 2 --discount 0.8"
+    assert "was made with --widen 0.05, which" in run(line).err
+    assert not run(line, "--widen-l1", 0.1).err
