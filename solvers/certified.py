@@ -247,6 +247,8 @@ def _limit_of(method: str, ledger: Ledger) -> str:
     if method in METHODS and METHODS[method].own == "policy":
         return f"the method {method!r} looks for a policy only, and the other bound is the robust MDP's"
     if ledger.rules.memoryless and ledger.rules.affine:
+        if ledger.question.horizon is None and ledger.question.nature_sees != "all" and not ledger.rules.certain:
+            return "nature can infer all that it is not shown; --nature-sees all is the same game, and may close"
         if method in METHODS:
             return f"the method {method!r} makes no more progress; the default method or a looser tolerance may help"
         return "the solvers make no more progress at the precision of floats; a looser tolerance may be met"

@@ -260,3 +260,11 @@ def test_a_widening_that_is_left_out_is_named_beside_other_options():
     line = "evaluate guess.toml r.json --horizon 2 --discount 0.8"
     assert "was made with --widen 0.05, which" in run(line).err
     assert not run(line, "--widen-l1", 0.1).err
+
+
+def test_a_nature_that_infers_the_state_is_told_of_the_same_game():
+    moves = {"a": {"go": {"a": "p", "b": "1 - p"}}, "b": {"go": {"b": "p", "a": "1 - p"}}}
+    model = {"actions": ["go"], "initial": "a", "discount": 0.5, "variables": {"p": [0.2, 0.8]}, "transitions": moves}
+    model |= {"rewards": {"a": {"go": 1}}, "observations": {"agent": "nothing", "nature": "state"}}
+    assert "--nature-sees all is the same game" in rpomdp.plan(model).stopped
+    assert rpomdp.plan(model, nature_sees="all").value == pytest.approx(1.2)
