@@ -12,16 +12,13 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, ParamSpec, TypeVar
 
+from posg.display import is_watched
+
 DELAY_SECONDS = 1.0  # shorter runs show nothing
 TICK_SECONDS = 0.2
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
-
-
-def is_watched() -> bool:
-    """Whether a person sees what this process shows."""
-    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())
 
 
 def bounds_so_far(_: float, lower: float, upper: float) -> str:

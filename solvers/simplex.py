@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from posg.arrays import Array
-from solvers.compiling import inner, summing
+from solvers.compiling import inlined, inner, summing
 
 MAX_ROWS = 256
 MAX_COLUMNS = 512
@@ -39,6 +39,18 @@ class Tableau(NamedTuple):
 def new_tableau() -> Tableau:
     cells = np.zeros((MAX_ROWS, MAX_COLUMNS + 8))  # with rows 4 KB apart, a column would fall in one set of the cache
     return Tableau(cells, np.zeros((2, MAX_COLUMNS), np.int64), np.zeros(2 * MAX_COLUMNS))
+
+
+@inlined
+def row_count(lp: Tableau) -> int:
+    """With row 0, which is the objective."""
+    return lp.labels[0, 0]
+
+
+@inlined
+def column_count(lp: Tableau) -> int:
+    """With column 0, which is the right-hand side."""
+    return lp.labels[1, 0]
 
 
 @inner

@@ -18,6 +18,9 @@ Here α_z is the vector that was best at first, and c the upper bounds in single
     EXCESS   e_z        ALPHA    the probability of going on to that vector's node, times that of the action
     POINT    λ_j        SLOT     by how much the points lower the worth of a unit there
 
+`work.lines` says what each column is, and from MAX_COLUMNS on each row, as `lp.line` holds x and then the duals.
+A line's `item` is where its vector or point begins in `work.heap`, or its corner in `work.pool`.
+
 Values are divided by the backup's `scale`, so that the simplex's tolerances are relative.
 """
 
@@ -28,7 +31,18 @@ from solvers.belief.graph import CHANCES, REWARD, SupportGraph
 from solvers.belief.store import BELIEF, STAMP, UPPER, VECTOR, best_alpha
 from solvers.belief.workspace import EPSILON, Workspace
 from solvers.compiling import inner, pasted
-from solvers.simplex import MAX_COLUMNS, MAX_ROWS, Tableau, add_column, add_row, clear, dot, optimise
+from solvers.simplex import (
+    MAX_COLUMNS,
+    MAX_ROWS,
+    Tableau,
+    add_column,
+    add_row,
+    clear,
+    column_count,
+    dot,
+    optimise,
+    row_count,
+)
 
 ACTION, BUNDLE, ALPHA, SLOT = range(4)
 GAIN, CORNER, EXCESS, POINT = range(4, 8)
@@ -105,8 +119,8 @@ def _extend(
     """Add a row with its right-hand side, or a column with its cost. Returns its number, or 0 if the LP is full."""
     here = graph.moves[move]
     is_row = kind < GAIN
-    rows = lp.labels[0, 0]
-    columns = lp.labels[1, 0]
+    rows = row_count(lp)
+    columns = column_count(lp)
     if (rows == MAX_ROWS) if is_row else (columns == MAX_COLUMNS):
         return 0
     new = work.lines[MAX_COLUMNS + rows if is_row else columns]
@@ -171,7 +185,7 @@ def _add_corners(graph: SupportGraph, work: Workspace, lp: Tableau, move: int, b
     for index in range(counts.bundles):
         bundle = work.bundles[index]
         size = cell_of(graph.entries, here, bundle.end) - cell_of(graph.entries, here, bundle.first)
-        if counts.pool + 2 * size > len(work.pool) // 2 or lp.labels[0, 0] >= MAX_ROWS - SPARE_ROWS:
+        if counts.pool + 2 * size > len(work.pool) // 2 or row_count(lp) >= MAX_ROWS - SPARE_ROWS:
             break
         gain = _respond_for_bundle(graph, work, move, belief, bundle)
         price = counts.scale * lp.line[MAX_COLUMNS + bundle.row] if bundle.row else 0.0
@@ -219,7 +233,7 @@ def _add_points(graph: SupportGraph, work: Workspace, lp: Tableau, move: int, z:
             if gain > most:
                 best = point
                 most = gain
-        if best and not _has_line(work.lines, 0, lp.labels[1, 0], POINT, z, best):
+        if best and not _has_line(work.lines, 0, column_count(lp), POINT, z, best):
             added |= _extend(graph, work, lp, move, POINT, z, best, 0.0) > 0
     work.counts[0].effort += (4 + signal.size // 4) * count
     return added
@@ -233,7 +247,7 @@ def _read_flow(graph: SupportGraph, work: Workspace, lp: Tableau, move: int) -> 
         work.after[slot] = work.flow[slot]
     for z in range(here.signals):
         work.signals[z].value = 0.0
-    for j in range(2, lp.labels[1, 0]):
+    for j in range(2, column_count(lp)):
         column = work.lines[j]
         amount = lp.line[j]
         if column.kind == EXCESS:
@@ -262,9 +276,9 @@ def _add_alphas(graph: SupportGraph, work: Workspace, lp: Tableau, move: int) ->
             base = work.slots[signal.offset + i].base
             excess -= flow[i] * base
             lag += work.flow[signal.offset + i] * (base - work.heap[alpha + VECTOR + i])
-        has_room = lp.labels[0, 0] < MAX_ROWS and lp.labels[1, 0] < MAX_COLUMNS
+        has_room = row_count(lp) < MAX_ROWS and column_count(lp) < MAX_COLUMNS
         helps = has_room and excess > work.signals[z].value + EPSILON * scale
-        if helps and not _has_line(work.lines, MAX_COLUMNS, lp.labels[0, 0], ALPHA, z, alpha):
+        if helps and not _has_line(work.lines, MAX_COLUMNS, row_count(lp), ALPHA, z, alpha):
             if work.signals[z].column == 0:
                 work.signals[z].column = _extend(graph, work, lp, move, EXCESS, z, 0, 0.0)
             added |= _extend(graph, work, lp, move, ALPHA, z, alpha, max(lag, 0.0) / scale) > 0
@@ -277,7 +291,7 @@ def _read_duals(
 ) -> None:
     """The chance of each act, and what a unit is worth in each slot of the signals from `first` to `end`."""
     here = graph.moves[move]
-    for i in range(MAX_COLUMNS + 1, MAX_COLUMNS + lp.labels[0, 0]):
+    for i in range(MAX_COLUMNS + 1, MAX_COLUMNS + row_count(lp)):
         if work.lines[i].kind == ACTION:
             work.acts[work.lines[i].index].chance = lp.line[i]
     for z in range(first, end):
@@ -285,7 +299,7 @@ def _read_duals(
         weight = here.discount * work.acts[signal.act].chance
         for slot in range(signal.offset, signal.offset + signal.size):
             work.after[slot] = weight * work.slots[slot].base if nature_may_change or work.flow[slot] > 0 else BARRED
-    for i in range(MAX_COLUMNS + 1, MAX_COLUMNS + lp.labels[0, 0]):
+    for i in range(MAX_COLUMNS + 1, MAX_COLUMNS + row_count(lp)):
         row = work.lines[i]
         dual = lp.line[i]
         if row.kind == SLOT:
@@ -302,7 +316,7 @@ def _read_columns(graph: SupportGraph, work: Workspace, lp: Tableau, move: int) 
     """Note the points in use as links, and the corners in use as new plays of nature."""
     counts = work.counts[0]
     here = graph.moves[move]
-    for j in range(2, lp.labels[1, 0]):
+    for j in range(2, column_count(lp)):
         column = work.lines[j]
         amount = lp.line[j]
         if column.kind == POINT and amount > 0:
@@ -348,7 +362,7 @@ def _read_mixes(graph: SupportGraph, work: Workspace, lp: Tableau, move: int) ->
     """Move probability from each signal's first vector, which is mix z, to those whose rows have a dual."""
     counts = work.counts[0]
     here = graph.moves[move]
-    for i in range(MAX_COLUMNS + 1, MAX_COLUMNS + lp.labels[0, 0]):
+    for i in range(MAX_COLUMNS + 1, MAX_COLUMNS + row_count(lp)):
         row = work.lines[i]
         if row.kind != ALPHA:
             continue
@@ -403,7 +417,7 @@ def solve(graph: SupportGraph, work: Workspace, lp: Tableau, move: int, belief: 
     for rounds in range(MAX_COLUMNS + 1):
         optimise(lp)
         may_grow = rounds < MAX_COLUMNS and counts.effort < deadline
-        nature_moved = lp.labels[1, 0] > 2  # there is a column beyond the right-hand side and GAIN
+        nature_moved = column_count(lp) > 2  # there is a column beyond the right-hand side and GAIN
         if which == BELOW and may_grow and nature_moved and _add_alphas(graph, work, lp, move):
             continue
         _read_duals(graph, work, lp, move, first, end, which < 0)

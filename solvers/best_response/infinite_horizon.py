@@ -64,7 +64,7 @@ def _dynamic_responses(game: StochasticGame, policy: AgentPolicy, budget: Budget
             nature = natures.tracking(tables, natures.plays_of(game), policy)
             yield upper_bound_against(rules, nature, policy, budget, MAX_RANDOM_COPY_LINKS if is_random else MAX_LINKS)
     plays = natures.plays_of(game, game.visits())
-    if natures.sees_state(rules):
+    if natures.sees_state(rules) or natures.infers_state(rules):
         nature = natures.memoryless(tables, natures.one_option_per_group(game, plays))
         yield upper_bound_against(rules, nature, policy, budget)
     yield upper_bound_against(rules, constant_nature(rules.model, natures.mean_point(tables, plays)), policy, budget)

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 
 from numba.core import event
 
+from posg.display import is_watched
 from solvers.budget import Budget
 
 NOTICEABLE_SECONDS = 2.0
@@ -21,14 +22,14 @@ class Notice(event.Listener):
 
     def interpreted(self, seconds: float) -> None:
         self._seconds_interpreted += seconds
-        if self._seconds_interpreted > NOTICEABLE_SECONDS and not self._said and _is_watched():
+        if self._seconds_interpreted > NOTICEABLE_SECONDS and not self._said and is_watched():
             self._say_once("The inner loops are not compiled yet, so this is slower than it will be.")
 
     def on_start(self, _: object) -> None:
         wait = "Compiling the inner loops. That takes up to a minute"
         if not self.is_kept:
             self._say_once(f"{wait} in every run, until NUMBA_CACHE_DIR names a folder that can be written.")
-        elif _is_watched():
+        elif is_watched():
             self._say_once(f"{wait}, once after installing.")
         self._pauses.append(ExitStack())
         self._pauses[-1].enter_context(Budget.pause())
@@ -42,10 +43,6 @@ class Notice(event.Listener):
             from tqdm import tqdm  # it writes above the line of progress
 
             tqdm.write(text, file=sys.stderr)
-
-
-def _is_watched() -> bool:
-    return sys.stderr.isatty() or "ipykernel" in sys.modules
 
 
 NOTICE = Notice()

@@ -67,6 +67,7 @@ def _solve_groups(
     asked = np.zeros((MAX_COLUMNS + MAX_ROWS, MAX_ROWS))  # the lottery that each column answers
     share = np.zeros(MAX_COLUMNS + MAX_ROWS)  # of each column in nature's lottery
     rows = np.zeros(MAX_ROWS, np.int64)  # the acts that nature cannot make infinitely costly
+    price = np.zeros(MAX_ROWS)  # of each of those, in the last LP
     for group in range(len(by_group) - 1):
         own = steps[by_group[group] : by_group[group + 1]]
         count = len(own)
@@ -131,7 +132,11 @@ def _solve_groups(
             for i in range(height):
                 dual += lp.line[MAX_COLUMNS + 1 + i]
             conceded = low + spread * (1 / primal - 1)
+            # Where actions tie, a column can change the agent's lottery and yet have no share.
             was_of_use = lp.line[width] > 0
+            for i in range(height):
+                was_of_use |= lp.line[MAX_COLUMNS + 1 + i] != price[i]
+                price[i] = lp.line[MAX_COLUMNS + 1 + i]
             if not (was_of_use or smoothing) or conceded - secured <= precision * spread:
                 break
             smoothing = SMOOTHING if was_of_use and width > 2 else 0.0

@@ -22,9 +22,14 @@ from solvers.tables import Tables
 NEVER = 1e-30  # the weight of a choice that is never used, so that it still decides where no other does
 
 
-def sees_state(rules: InfiniteHorizonRules) -> bool:
+def sees_state(rules: Rules) -> bool:
     """Whether nature may choose anew at each step, by the state."""
     return rules.question.stickiness == "zero" and rules.question.nature_sees in ("all", "state")
+
+
+def infers_state(rules: Rules) -> bool:
+    """Whether nature may choose anew at each step, and its labels tell it the state that it is not shown."""
+    return not sees_state(rules) and not rules.certain and rules.memoryless
 
 
 def plays_of(game: StochasticGame, visits: Array | None = None) -> Plays:
@@ -54,7 +59,22 @@ def memoryless(tables: Tables, plays: Plays) -> NaturePolicy:
     """One lottery for each state and action: the plays of all nodes, in proportion to their weights."""
     weight = plays.weight / sum_by(plays.step, plays.weight, len(tables.free))[plays.step]
     merged = plays._replace(node=np.zeros_like(plays.node), weight=weight * (weight > 1e-14))
-    return controller(tables, 1, merged, staying_in(0))
+    policy = controller(tables, 1, merged, staying_in(0))
+    rules = tables.steps.rules
+    return _with_state_as_node(rules, policy) if infers_state(rules) else policy
+
+
+def _with_state_as_node(rules: Rules, policy: NaturePolicy) -> NaturePolicy:
+    """The same play as a policy of one node, for a nature that infers the state."""
+    state, reading = np.array([(s, z) for s in rules.reachable for z in rules.readings(s)], int).reshape(-1, 2).T
+    seen = rules.sees_each(state, reading)
+    certain = np.ones(len(state))
+    start = Table(seen, state, certain)
+    edges = Table(np.column_stack([np.full((len(state), 3), ANY), seen]), state, certain)
+    _, node, action = policy.moves.keys.T
+    keys = np.column_stack([node, np.full(len(node), ANY), action])
+    moves = Table(keys, policy.moves.values, policy.moves.weights)
+    return replace(policy, nodes=len(rules.model.states), start=start, moves=moves, edges=edges)
 
 
 def staying_in(node: int) -> Routes:

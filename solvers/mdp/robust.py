@@ -207,9 +207,9 @@ def _upper_bound_so_far(game: RobustGame) -> UpperBound:
 
 
 def _upper_bound_against(nature: NaturePolicy, game: RobustGame, budget: Budget) -> UpperBound:
-    """`nature` is constant, or has one node that it never leaves."""
+    """`nature` is constant, or has one node that it never leaves, or has the state as its node."""
     roots = game.product.positions.copy()
-    roots[:, 1] = 0
+    roots[:, 1] = roots[:, 0] if nature.nodes > 1 else 0
     return upper_bound_of(natures.against(game.rules, nature, None, budget, warm=game, roots=roots))
 
 
@@ -222,7 +222,7 @@ def _every_position(rules: InfiniteHorizonRules, policy: AgentPolicy) -> Array:
 
 def _chooses_by_state(rules: InfiniteHorizonRules) -> bool:
     """Whether nature has a choice, and may make it as it does in the robust MDP."""
-    return natures.sees_state(rules) and not rules.certain
+    return not rules.certain and (natures.sees_state(rules) or natures.infers_state(rules))
 
 
 def _one_model_may_do(game: RobustGame) -> bool:

@@ -105,3 +105,10 @@ def test_every_verb_takes_a_budget(tmp_path):
     assert table.rows[0]["value"] > table.rows[1]["value"] == pytest.approx(result.value, rel=1e-5)
     rpomdp.show(result.model, out=tmp_path / "model.dot")
     assert "KL budget 0.1" in (tmp_path / "model.dot").read_text()
+
+
+def test_a_budget_is_split_among_three_actions_that_tie():
+    ball = {"around": {"won": 0.5, "lost": 0.2, "on": 0.3}, "l1": 0.3, "per": "state"}
+    model = {"actions": ["a", "b", "c"], "initial": "on", "terminal": ["won", "lost"], "objective": "reach"}
+    model |= {"goal": ["won"], "transitions": {"on": {"*": ball}}, "observations": {"agent": "state"}}
+    assert rpomdp.plan(model, order="nature-first").value == pytest.approx(9 / 14)

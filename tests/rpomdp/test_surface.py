@@ -262,9 +262,23 @@ def test_a_widening_that_is_left_out_is_named_beside_other_options():
     assert not run(line, "--widen-l1", 0.1).err
 
 
-def test_a_nature_that_infers_the_state_is_told_of_the_same_game():
+def test_a_nature_that_infers_the_state_chooses_by_it():
     moves = {"a": {"go": {"a": "p", "b": "1 - p"}}, "b": {"go": {"b": "p", "a": "1 - p"}}}
     model = {"actions": ["go"], "initial": "a", "discount": 0.5, "variables": {"p": [0.2, 0.8]}, "transitions": moves}
-    model |= {"rewards": {"a": {"go": 1}}, "observations": {"agent": "nothing", "nature": "state"}}
+    model |= {"rewards": {"a": {"go": 1}}}
+    for agent in ("nothing", "state"):
+        seen = model | {"observations": {"agent": agent, "nature": "state"}}
+        assert rpomdp.verify(seen, rpomdp.plan(seen)).value == pytest.approx(1.2)
+
+
+def test_a_gap_where_nature_infers_the_state_points_to_the_same_game():
+    # Nature's best play is to balance the blind agent's belief, which the robust MDP does not suggest.
+    row = {"a": [0.1, 0.6], "b": [0.4, 0.9]}
+    model = {"actions": ["say-a", "say-b"], "initial": "a", "discount": 0.5}
+    model |= {
+        "transitions": {"a": {"*": row}, "b": {"*": row}},
+        "observations": {"agent": "nothing", "nature": "state"},
+    }
+    model |= {"rewards": {"a": {"say-a": 1}, "b": {"say-b": 1}}}
     assert "--nature-sees all is the same game" in rpomdp.plan(model).stopped
-    assert rpomdp.plan(model, nature_sees="all").value == pytest.approx(1.2)
+    assert rpomdp.plan(model, nature_sees="all").value == pytest.approx(1.5)
