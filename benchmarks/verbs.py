@@ -19,6 +19,8 @@ import rpomdp
 
 # Stock levels, and logged transitions. The usual sizes are taken to be 100 and 100,000.
 SIZES = {"small": (6, 1_000), "large": (1_000, 1_000_000)}
+MAX_REPEATS = 5
+REPEAT_SECONDS = 2
 LOOSE = "--tolerance 0.01"
 ROWS = [
     ("solve shop.json --horizon 3", lambda n: rpomdp.solve("shop.json", 3)),
@@ -62,9 +64,13 @@ def prepare(levels, logged):
 
 
 def seconds(action, *arguments, **options):
-    began = time.perf_counter()
-    found = action(*arguments, **options)
-    return time.perf_counter() - began, found
+    """The least time of a few runs, and the answer. A long run is not repeated."""
+    times = []
+    while len(times) < MAX_REPEATS and sum(times) < REPEAT_SECONDS:
+        began = time.perf_counter()
+        found = action(*arguments, **options)
+        times.append(time.perf_counter() - began)
+    return min(times), found
 
 
 def measure(command, function, levels):
@@ -72,8 +78,6 @@ def measure(command, function, levels):
     words = [sys.executable, "-m", "rpomdp", *shlex.split(command.format(levels=levels))]
     whole, _ = seconds(subprocess.run, words, check=True, stdout=subprocess.DEVNULL)
     call, found = seconds(function, levels)
-    if call < 1:  # again, now that its imports are done
-        call, found = seconds(function, levels)
     star = "*" * (getattr(found, "status", None) == "bounded")
     return f"{whole:.2f}{star} | {call:.3f}{star}"
 

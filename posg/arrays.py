@@ -19,14 +19,15 @@ def spans(starts: Array, counts: Array) -> tuple[Array, Array]:
     >>> spans(np.array([10, 20]), np.array([2, 1]))
     (array([0, 0, 1]), array([10, 11, 20]))
     """
-    owner = np.repeat(np.arange(len(counts)), counts)
+    owner = np.arange(len(counts)).repeat(counts)
     first_place = counts.cumsum() - counts
     return owner, np.arange(len(owner)) + (starts - first_place)[owner]
 
 
 def members(pointers: Array, groups: Array) -> tuple[Array, Array]:
     """The members of each of `groups`, as (place in `groups`, member). This is the join of a table with its parts."""
-    return spans(pointers[groups], pointers[groups + 1] - pointers[groups])
+    starts = pointers[groups]
+    return spans(starts, pointers[groups + 1] - starts)
 
 
 def pointers_of(sorted_groups: Array, count: int) -> Array:
@@ -48,20 +49,31 @@ def distinct(*columns: Array) -> tuple[Array, Array]:
     """
     if not len(columns[0]):
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
-    key = np.zeros(len(columns[0]), np.int64)  # each row as one number, below `size`
-    size = 1
-    for column in columns:
-        radix = int(column.max()) + 2
+    key = np.add(columns[0], 1, dtype=np.int64)  # each row as one number, below `size`
+    size = int(key[key.argmax()]) + 1  # on a short array, `argmax` is several times as fast as `max`
+    for column in columns[1:]:
+        radix = int(column[column.argmax()]) + 2
         if size * radix >= 2**62:
             seen, key = np.unique(key, return_inverse=True)
             size = len(seen)
-        key = key * radix + (column + 1)
+        key *= radix
+        key += column
+        key += 1
         size *= radix
     if size <= 4 * len(key) + 1000:  # few enough keys to count instead of sorting
-        row = np.full(size, -1)
-        row[key] = np.arange(len(key))
-        used = row >= 0
-        return row[used], (used.cumsum() - 1)[key]
+        is_used = np.zeros(size, bool)
+        is_used[key] = True
+        [used] = is_used.nonzero()
+        by_key = np.empty(size, np.int64)  # first a row with that key, and then the key's number
+        by_key[key] = np.arange(len(key))
+        rows = by_key[used]
+        by_key[used] = np.arange(len(used))
+        return rows, by_key[key]
+    return _ranks(key)
+
+
+def _ranks(key: Array) -> tuple[Array, Array]:
+    """`distinct` for one column, by sorting."""
     order = key.argsort(kind="stable")
     key = key[order]
     fresh = np.ones(len(key), bool)
@@ -120,8 +132,8 @@ def fingerprints(groups: Array, count: int, *columns: Array) -> Array:
     """Number the groups so that those with the same set of rows get the same number, by a 64-bit hash."""
     mixed = np.zeros(len(groups), np.uint64)
     for column in columns:  # splitmix64
-        mixed = (mixed ^ column.astype(np.uint64)) + np.uint64(0x9E3779B97F4A7C15)
-        mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-        mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        mixed ^= mixed >> np.uint64(31)
-    return np.unique(sum_by(groups, mixed, count), return_inverse=True)[1]
+        mixed = (mixed ^ column.astype(np.uint64)) + 0x9E3779B97F4A7C15
+        mixed = (mixed ^ (mixed >> 30)) * 0xBF58476D1CE4E5B9
+        mixed = (mixed ^ (mixed >> 27)) * 0x94D049BB133111EB
+        mixed ^= mixed >> 31
+    return _ranks(sum_by(groups, mixed, count))[1]

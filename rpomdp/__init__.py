@@ -1,6 +1,7 @@
 """Certified equilibria of robust POMDPs. The names here and the `rpomdp` command are all that is promised."""
 
 from importlib import import_module
+from sys import modules as _loaded
 from typing import TYPE_CHECKING
 
 from rpomdp.installation import check_not_hidden as _check_not_hidden
@@ -94,7 +95,7 @@ def _imported(name: str) -> object:
         return import_module("rpomdp.strategies")
     for module, names in _HOMES.items():
         if name in names:
-            if not module.startswith(_WITHOUT_SOLVERS):
+            if module not in _loaded and not module.startswith(_WITHOUT_SOLVERS):
                 _check_not_hidden()
             return getattr(import_module(module), name)
     raise AttributeError(f"module 'rpomdp' has no attribute {name!r}")

@@ -136,7 +136,9 @@ def first_bounds(rules: Rules, budget: Budget, exact: bool) -> Iterator[Stage]:
 def is_large(rules: Rules) -> bool:
     """Whether a pass over all the steps of a run with a horizon takes a noticeable time."""
     horizon = rules.question.horizon
-    return horizon > LONG_HORIZON or (horizon > 1 and horizon * len(rules.model.flat.reading) > LARGE_RUN)
+    flat = rules.model.flat
+    outcomes = np.diff(flat.outcomes[flat.by_state])[rules.reachable].sum()  # a short run meets few of many states
+    return horizon > LONG_HORIZON or (horizon > 1 and horizon * int(outcomes) > LARGE_RUN)
 
 
 def horizon_is_negligible(rules: Rules, budget: Budget) -> bool:
