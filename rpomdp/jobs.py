@@ -118,8 +118,15 @@ class _LocalCores:
         return WIND_DOWN_SECONDS
 
     def close(self) -> None:
-        for pool, last in self.last_jobs.items():
-            pool.shutdown(kill_workers=not last.done())
+        """The workers end side by side, since Python takes a while to exit."""
+        closing = [
+            threading.Thread(target=pool.shutdown, kwargs={"kill_workers": not last.done()})
+            for pool, last in self.last_jobs.items()
+        ]
+        for thread in closing:
+            thread.start()
+        for thread in closing:
+            thread.join()
         for end in (*self.lifeline, *self.go_ahead):
             end.close()
 

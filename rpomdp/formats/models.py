@@ -198,7 +198,7 @@ def _load(source: ModelLike, shaping: dict[str, Any], as_in_0_2_0: bool) -> Mode
 def _located(source: PathLike) -> Path:
     """A file comes before an example of the same name."""
     path = Path(source)
-    if str(source) in examples() and not path.is_file():
+    if not os.path.isfile(path) and str(source) in examples():
         return EXAMPLES / f"{source}.toml"
     is_bare_word = not path.suffix and len(path.parts) == 1 and len(path.name) < 200
     if is_bare_word and not path.exists():
