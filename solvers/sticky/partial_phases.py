@@ -55,6 +55,7 @@ class PartialPhases:
         self._short_lists: ShortLists | None = None
         self._guide: PointsSearch | None = None  # the latest game on the long list
         self._estimate = math.inf  # of the value, from that game
+        self._estimate_was_cut_short = False
         self._response: PartialResponse | None = None
 
     def phase(self, budget: Budget) -> Answers:
@@ -81,17 +82,21 @@ class PartialPhases:
         standings = self._standings
         lists = self._lists_with_star()
         idle = 0
+        may_be_too_low = self._estimate_was_cut_short  # it rises with time, and an earlier phase had less
         while idle < 2 and standings.gap > standings.accuracy():
             below = self._estimate - standings.lower
-            if below < (standings.upper - self._estimate) / 4:
+            if below < (standings.upper - self._estimate) / 4 and not may_be_too_low:
                 return  # the other end needs the time more
+            may_be_too_low = False
             began = budget.spent
             lower_before = standings.lower
             accuracy = standings.accuracy(min(standings.gap, 2 * abs(below)) / 8)
 
             lists.trim(MAX_POINTS, first=self._guide.drawn(MAX_POINTS // 2) if self._guide else ())
             self._guide = PointsSearch(self._rules, lists.factors(), standings.budget)
-            self._estimate = self._guide.estimate(accuracy / 2, standings.budget.part(seconds=budget.time_limit / 12))
+            sampling = standings.budget.part(seconds=budget.time_limit / 12)
+            self._estimate = self._guide.estimate(accuracy / 2, sampling)
+            self._estimate_was_cut_short = sampling.expired
             if self._sees_all and len(lists) <= max(SIZES):
                 standings.race.enter(self._guide, self._guide.entrant())
 

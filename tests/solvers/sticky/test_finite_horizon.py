@@ -2,7 +2,7 @@
 
 from fractions import Fraction
 from functools import partial
-from itertools import product
+from itertools import count, product
 
 import numpy as np
 import pytest
@@ -17,6 +17,7 @@ from solvers.belief.merged import merged_lp
 from solvers.budget import Budget
 from solvers.curved_steps import dynamic_points
 from solvers.sticky.cutting_planes import point_sets
+from solvers.sticky.partial_game import PointsSearch
 from solvers.tree.sequence_form import equilibrium
 from tests.random_models import ORDERS, SIGHTS, random_model
 
@@ -186,3 +187,17 @@ def test_point_sets_agree_with_the_double_oracle(order):
             if high - low < 1e-4:
                 break
         assert (float(low), float(high)) == pytest.approx((value, value), abs=2e-4)
+
+
+def test_a_first_estimate_that_the_clock_cut_short_does_not_end_the_rounds(monkeypatch):
+    estimate = PointsSearch.estimate
+    calls = count()
+
+    def first_without_time(search, accuracy, budget, **options):
+        if next(calls) == 0:
+            budget.end()
+        return estimate(search, accuracy, budget, **options)
+
+    monkeypatch.setattr(PointsSearch, "estimate", first_without_time)
+    cautious = rpomdp.solve("maintenance", 14, tolerance=1e-3)
+    assert rpomdp.solve("maintenance", 14, stickiness="observation", tolerance=4e-3).lower > cautious.upper
