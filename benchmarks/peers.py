@@ -168,7 +168,7 @@ def compare(model, args, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", help="files or examples; by default five examples and two seeded models")
-    parser.add_argument("--limit", type=float, default=20, help="seconds for each solve")
+    parser.add_argument("--limit", type=float, default=10, help="seconds for each solve")
     parser.add_argument("--seed", type=int, default=int(time.time()) % 100_000)
     args = parser.parse_args()
     prepare_rpomdp("auto")  # compile once, before any clock runs

@@ -29,7 +29,7 @@ QUESTIONS: list[tuple[str, dict[str, Any]]] = [
 
 
 def main() -> None:
-    seconds = float(sys.argv[1]) if len(sys.argv) > 1 else 20.0
+    seconds = float(sys.argv[1]) if len(sys.argv) > 1 else 10.0
     wanted = sys.argv[2] if len(sys.argv) > 2 else ""
     rpomdp.plan("tiger", time_limit=1)  # so that no figure includes loading the compiled loops
     for source, question in QUESTIONS:

@@ -22,7 +22,7 @@ def load(source):
 
 
 def main() -> None:
-    seconds = float(sys.argv[1]) if len(sys.argv) > 1 else 8.0
+    seconds = float(sys.argv[1]) if len(sys.argv) > 1 else 5.0
     wanted = sys.argv[2] if len(sys.argv) > 2 else ""
     rpomdp.plan("tiger", time_limit=1)  # so that no figure includes loading the compiled loops
     for source in MODELS:
