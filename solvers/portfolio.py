@@ -44,6 +44,7 @@ CFR_HISTORIES = 100_000  # past this, CFR shares the time with descent
 MANY_HISTORIES = 2e6  # past this the double oracle may not finish a round
 SEARCH_SHARE = 0.5  # without a discount: of the time, which the search over beliefs gets in any case
 GAINING = 0.7  # it keeps the rest while its gap is at most this much of what it was at half the time
+NEAR = 2.0  # and at most this many times the smaller end: a huge gap halves often, and is still of no use
 LARGE_MODEL = 2_000  # outcomes of all steps: past this, a search over beliefs takes a while to give its first bounds
 LARGE_RUN = 300_000  # the same, times the horizon
 LONG_HORIZON = 500
@@ -173,7 +174,7 @@ def _before(method: Method, rules: InfiniteHorizonRules, budget: Budget) -> Iter
 
 
 def _while_it_gains(budget: Budget) -> Budget:
-    """A share of the time, which grows to all of it for as long as the reported bounds keep closing."""
+    """A share of the time, which grows to all of it while the reported bounds are near and keep closing."""
     part = budget.part()
     kept_back = (1 - SEARCH_SHARE) * budget.remaining if budget.remaining < math.inf else 0.0
     times: list[float] = []
@@ -184,7 +185,8 @@ def _while_it_gains(budget: Budget) -> Budget:
         times.append(part.spent)
         gaps.append(upper - lower)
         gap_before = gaps[max(bisect(times, part.spent / 2) - 1, 0)]
-        part.reserve(0.0 if gaps[-1] < GAINING * gap_before else kept_back)
+        is_near = gaps[-1] < NEAR * min(abs(lower), abs(upper))
+        part.reserve(0.0 if is_near and gaps[-1] < GAINING * gap_before else kept_back)
 
     part.progress = watch
     part.reserve(kept_back)
