@@ -9,6 +9,7 @@ from solvers.method import Answers
 from solvers.sticky.race import Entrant
 from solvers.sticky.scenarios import ScenarioSolver
 from solvers.sticky.standings import PROGRESS, Standings
+from solvers.sticky.static_response import StaticResponse
 
 # Shares of the time that is left in the phase, in turn. The rest goes to a second heat.
 ROUNDS_SHARE = 0.3
@@ -20,6 +21,8 @@ ROUNDS = 8  # for which a phase has time at least
 PATIENCE = 4  # rounds without a gain, after which it moves on
 PROOF_ACCURACY = 0.15  # of the distance from the controller's worst case to the upper bound
 COARSENESSES = (16, 4, 1)
+MOST_OF_THE_GAIN = 0.7
+FEW_DECISIONS = 200  # below which the size of a controller hardly matters to its proof
 SLOW_PROOF = 1.0  # seconds
 NEGLIGIBLE = 0.08  # of the gap
 OVERHEAD = 1_000  # decisions, which cost a proof about as much as its work that does not depend on them
@@ -42,7 +45,7 @@ class StaticPhases:
         yield from self._standings.heat(budget.part(HEAT_SHARE))
         if self._proves and self._game.responses:
             with suppress(TooLargeError):
-                yield from self._prove(budget.part(PROOF_SHARE))
+                yield from self._proofs(budget.part(PROOF_SHARE))
         yield from self._standings.heat(budget.part())
 
     def rounds(self, budget: Budget, max_decisions: float = math.inf) -> None:
@@ -81,19 +84,33 @@ class StaticPhases:
             return math.inf
         return max(seconds / self._seconds_per_decision - OVERHEAD, OVERHEAD / 2)
 
-    def _prove(self, budget: Budget) -> Answers:
-        """For the best controller whose proof there is time for."""
+    def _proofs(self, budget: Budget) -> Answers:
+        """From small controllers to large ones. Their times are hard to foresee, and so little rests on the last."""
         standings = self._standings
-        smallest = min(response.decisions for response in self._game.responses)
-        most = max(self._affordable(budget.remaining), smallest)
-        affordable = [own for own in self._game.responses if own.decisions <= most]
-        good_enough = max(own.upper for own in affordable) - self._negligible()
-        best = min((own for own in affordable if own.upper >= good_enough), key=lambda own: own.decisions)
-        accuracy = standings.accuracy(max(PROOF_ACCURACY * (standings.upper - best.upper), self._negligible()))
-        if best.upper - accuracy - standings.lower < PROGRESS * standings.gap:
-            return
+        while not budget.expired:
+            chosen = self._next_to_prove(budget.remaining)
+            accuracy = standings.accuracy(max(PROOF_ACCURACY * (standings.upper - chosen.upper), self._negligible()))
+            worthwhile = standings.lower + PROGRESS * standings.gap
+            if chosen.upper - accuracy < worthwhile:
+                return
+            yield from self._prove(chosen.with_accuracy(accuracy), budget.part())
+            if standings.lower <= worthwhile:
+                return
+
+    def _next_to_prove(self, seconds: float) -> StaticResponse:
+        """The smallest controller that promises most of what a proof of that length can gain."""
+        responses = self._game.responses
+        most = max(self._affordable(seconds), min(own.decisions for own in responses))
+        affordable = [own for own in responses if own.decisions <= most]
+        best = max(own.upper for own in affordable)
+        gain = max(best - self._standings.lower, 0.0)
+        promising = [own for own in affordable if own.upper >= best - (1 - MOST_OF_THE_GAIN) * gain]
+        return min(promising, key=lambda own: (max(own.decisions, FEW_DECISIONS), -own.upper))
+
+    def _prove(self, response: StaticResponse, budget: Budget) -> Answers:
+        standings = self._standings
+        accuracy = response.accuracy
         # Coarse proofs come first, since cells are cut in batches, and one that is abandoned proves nothing.
-        response = best.with_accuracy(accuracy)
         part = budget.part(SEARCH_SHARE)
         for coarseness in COARSENESSES:
             if not part.expired:
