@@ -40,6 +40,7 @@ CHECK_SHARE = 0.45  # of all the time that is left: a bound that takes longer co
 CONTROLLER_LOSS = 0.4  # of a round's accuracy, since nature can exploit more than a compression expects
 LEAST_NODES = 250  # that a controller may have in any case
 MAX_POINTS = 32
+NEIGHBOURS = 8
 STAR_POINTS = 12
 STAR_SNAP = 5e-3
 
@@ -92,7 +93,9 @@ class PartialPhases:
             lower_before = standings.lower
             accuracy = standings.accuracy(min(standings.gap, 2 * abs(below)) / 8)
 
-            lists.trim(MAX_POINTS, first=self._guide.drawn(MAX_POINTS // 2) if self._guide else ())
+            drawn = self._guide.drawn(MAX_POINTS // 2) if self._guide else []
+            lists.include_neighbours(drawn, NEIGHBOURS)
+            lists.trim(MAX_POINTS, first=drawn)
             self._guide = PointsSearch(self._rules, lists.factors(), standings.budget)
             sampling = standings.budget.part(seconds=budget.time_limit / 12)
             self._estimate = self._guide.estimate(accuracy / 2, sampling)

@@ -87,7 +87,8 @@ class PartialResponse:
                 # Cuts that there is no time to evaluate still serve the next controller.
                 if target - self.lower <= accuracy or is_still or not self.refine():
                     return
-                if budget.remaining < GROWTH * (budget.spent - began):
+                last_round = budget.spent - began
+                if budget.remaining < GROWTH * last_round or at_most.remaining < (1 + GROWTH) * last_round:
                     return
 
     def evaluate(self, temperature: float) -> None:

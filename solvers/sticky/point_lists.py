@@ -3,7 +3,7 @@
 All blocks that can stick form one factor. Points that share a block's value leave nature a later choice between them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, islice
 
 import numpy as np
@@ -68,17 +68,17 @@ class PointLists:
             self._points[self.listed(point)] = self._round
 
     def include_star(self, centre: Point, most: int) -> None:
-        """Add up to `most` points that differ from `centre` in one block, at a vertex or on the way to one."""
+        """Add `centre`, and up to `most` points that differ from it in one block, at a vertex or on the way to one."""
         listed = self.listed(centre)
         self._points[listed] = self._round
-        star = []
-        for step in STAR_STEPS:
-            for number, (part, is_finite) in zip(self._blocks, self.parts):
-                for vertex in self._few_vertices(number) if step == 1 or not is_finite else ():
-                    value = tuple(x + step * (y - x) for x, y in zip(listed[part], vertex))
-                    star.append((*listed[: part.start], *value, *listed[part.stop :]))
-        fresh = [point for point in dict.fromkeys(star) if point not in self._points]
-        self._points |= dict.fromkeys(fresh[:most], self._round)
+        self._include_fresh([point for step in STAR_STEPS for point in self._neighbours(listed, step)], most)
+
+    def include_neighbours(self, drawn: Sequence[Listed], most: int) -> None:
+        """Add up to `most` points that differ from a drawn one in one block, at a vertex.
+
+        Each lets nature, on its way to the drawn point, choose that block anew at the last moment.
+        """
+        self._include_fresh([point for listed in drawn for point in self._neighbours(listed, Q(1))], most)
 
     def grow(self, runs: Runs, static: StaticResponse, most: int) -> None:
         """Add up to `most` points, each where it brings the listed ones closest to those that the runs met.
@@ -103,6 +103,7 @@ class PointLists:
         for number in np.unique(nearest).tolist():
             self._points[listed[number]] = self._round
 
+        self._round += 1  # the new points outrank those, or a full list would never change
         first_gain = 0.0
         for _ in range(most):
             tried = np.argsort(-left)[:: max(1, np.count_nonzero(left) // CANDIDATES)][:CANDIDATES]
@@ -123,6 +124,17 @@ class PointLists:
         self._points |= dict.fromkeys(first, self._round)
         latest_first = sorted(self._points.items(), key=lambda item: -item[1])
         self._points = dict(islice(latest_first, most))
+
+    def _neighbours(self, listed: Listed, step: Q) -> Iterator[Listed]:
+        """The points in which one block has moved this share of the way to one of its vertices."""
+        for number, (part, is_finite) in zip(self._blocks, self.parts):
+            for vertex in self._few_vertices(number) if step == 1 or not is_finite else ():
+                value = tuple(x + step * (y - x) for x, y in zip(listed[part], vertex))
+                yield (*listed[: part.start], *value, *listed[part.stop :])
+
+    def _include_fresh(self, points: Sequence[Listed], most: int) -> None:
+        fresh = [point for point in dict.fromkeys(points) if point not in self._points]
+        self._points |= dict.fromkeys(fresh[:most], self._round)
 
     def _listed_form(
         self,
