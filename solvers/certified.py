@@ -33,6 +33,7 @@ from solvers.watchdog import watched
 
 DEFAULT_TIME_LIMIT = 60.0
 BEST_RESPONSE = "best-response"
+POLICY_SHARE = 0.7  # of an evaluation's time; the game's value gets the rest
 
 
 def check_effort(tolerance: float, time_limit: float) -> None:
@@ -172,7 +173,9 @@ def evaluate(
         rules, tolerance, time_limit, exact=exact or question.horizon == 0, progress=progress, evaluated=evaluated
     )
     budget = ledger.budget
-    stages = _evaluation(ledger, evaluated, budget.part(0.7) if optimum else budget)
+    if optimum:
+        ledger.allotted = budget.part(POLICY_SHARE)
+    stages = _evaluation(ledger, evaluated, ledger.allotted)
     result = form.given_result(_run(ledger, stages, BEST_RESPONSE, ()), policy)
     if not optimum or policy.model.nature_helps:
         return result

@@ -56,6 +56,7 @@ class Ledger:
         self.evaluated = evaluated
         self.objective = objective or self.model.objective
         self.budget = Budget(tolerance, time_limit, self._note, cancellation_scale(self.model))
+        self.allotted = self.budget  # what the solvers get of it
         self.lower: Checked[LowerBound] | None = None
         self.upper: Checked[UpperBound] | None = None
         self.history: list[tuple[float, float, float]] = []
@@ -148,7 +149,7 @@ class Ledger:
     def _why_stopped(self, at_its_limit: str) -> str:
         if self.budget.stopped_by:
             return f"It was stopped by {self.budget.stopped_by}."
-        if self.budget.nearly_over:
+        if self.allotted.nearly_over:
             return "The time ran out; a longer time limit may narrow the bounds."
         if self.obstacles:
             return f"It stopped early: {self.obstacles[-1]}."

@@ -3,12 +3,13 @@
 import itertools
 import random
 import signal
+import time
 from dataclasses import replace
 
 import pytest
 
 import rpomdp
-from solvers import methods, portfolio, watchdog
+from solvers import certified, methods, portfolio, watchdog
 from solvers.budget import Budget
 from tests.random_models import KINDS, random_model
 
@@ -57,6 +58,19 @@ def test_a_solver_that_ignores_the_clock_is_abandoned(search_by, monkeypatch):
     result = rpomdp.solve("tiger", horizon=4, time_limit=0.05)
     assert result.lower <= 0.4398 <= result.upper
     assert "time ran out" in result.stopped
+
+
+def test_an_evaluation_that_uses_up_its_share_says_that_the_time_ran_out(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+
+    def ends_in_good_order(ledger, policy, budget):
+        now[0] += 0.9 * budget.remaining
+        return iter(())
+
+    monkeypatch.setattr(certified, "_evaluation", ends_in_good_order)
+    listening = {"nodes": {"only": {"action": "listen", "next": "only"}}, "start": "only"}
+    assert "time ran out" in rpomdp.evaluate("tiger", listening, horizon=3).stopped
 
 
 def test_the_watchdog_ends_a_run_before_the_memory_does(search_by, monkeypatch):
