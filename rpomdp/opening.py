@@ -54,7 +54,7 @@ def result_document(path: PathLike) -> Mapping[str, Any]:
     with at(path):
         document = table(read_document(path, exact=False))
         if "kind" not in document:
-            raise InputError("it is not a saved result; write one with --out")
+            raise InputError("it is not a saved result; name the model first, and then a file that --out wrote")
         check_format(document, "result")
         remembered_options(document)
     return document
