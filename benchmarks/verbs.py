@@ -22,6 +22,9 @@ SIZES = {"small": (6, 1_000), "large": (1_000, 1_000_000)}
 MAX_REPEATS = 5
 REPEAT_SECONDS = 2
 LOOSE = "--tolerance 0.01"
+# The default samples change whenever a kind of model is added. These stay the same from one version to the next.
+PLAIN = "no-balls,known-start,no-final-rewards,separate-rows"
+FIRST_TEN = "1,2,3,4,5,6,7,8,9,10"
 ROWS = [
     ("solve shop.json --horizon 3", lambda n: rpomdp.solve("shop.json", 3)),
     ("solve busy.json --horizon 3 --stickiness full", lambda n: rpomdp.solve("busy.json", 3, stickiness="full")),
@@ -45,6 +48,10 @@ ROWS = [
     (
         "sweep shop.json --horizon 1,2 --widen 0,0.05,0.1",
         lambda n: rpomdp.sweep("shop.json", [1, 2], widen=[0, 0.05, 0.1]),
+    ),
+    (
+        f"check --samples {{levels}} --class {PLAIN} --theorems {FIRST_TEN}",
+        lambda n: rpomdp.check(samples=n, classes=PLAIN, theorems=FIRST_TEN),
     ),
     ("check --samples {levels}", lambda n: rpomdp.check(samples=n)),
     (

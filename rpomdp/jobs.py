@@ -1,5 +1,7 @@
 """Run independent jobs in this process, on the local cores or on a Dask cluster. One that fails stops no other."""
 
+import atexit
+import gc
 import os
 import signal
 import threading
@@ -75,6 +77,7 @@ def _start_worker(lifeline: Any, go_ahead: Any) -> None:
             time.sleep(POLL_SECONDS / 5)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    atexit.register(gc.freeze)  # the main process waits for this one, which need not take its objects apart
     for watch in (end_with_main, interrupt_solvers):
         threading.Thread(target=watch, daemon=True).start()
 

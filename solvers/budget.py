@@ -44,7 +44,7 @@ class Budget:
         self.time_limit = math.inf if time_limit is None else time_limit
         self.stopped_by: str | None = None  # what ended it before its time
         self._started = time.monotonic()
-        self._paused_before = Budget.paused
+        self._origin = self._started - Budget.paused  # on a clock that stands still in pauses
         self._cpu_before = time.process_time()
         self._ends_at = self.time_limit
         self._whole: Budget | None = None
@@ -96,7 +96,7 @@ class Budget:
     @property
     def spent(self) -> float:
         """The same without pauses. Solvers time their own work by this."""
-        return self.elapsed - (Budget.paused - self._paused_before)
+        return time.monotonic() - Budget.paused - self._origin
 
     @property
     def load(self) -> float:
@@ -105,8 +105,16 @@ class Budget:
 
     @property
     def remaining(self) -> float:
-        of_whole = self._whole.remaining if self._whole else math.inf
-        return max(0.0, min(self._ends_at - self.spent, of_whole))
+        """Inner loops ask for this, so it reads the clock only once."""
+        now = time.monotonic() - Budget.paused
+        least = math.inf
+        budget: Budget | None = self
+        while budget:
+            left = budget._ends_at - (now - budget._origin)
+            if left < least:
+                least = left
+            budget = budget._whole
+        return max(0.0, least)
 
     @property
     def expired(self) -> bool:

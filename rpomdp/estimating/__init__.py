@@ -1,5 +1,6 @@
 """From observed transitions to an uncertainty set."""
 
+from posg.documents import without_collection
 from posg.errors import InputError, at, brief, unknown
 from posg.model import Model
 from posg.numbers import rational
@@ -68,6 +69,7 @@ def estimate(
     return saved(fitted_model(counter, method, confidence, beta, prior), out)
 
 
+@without_collection()
 def fitted_model(
     counter: TransitionCounter, method: str | None, confidence: object, beta: object, prior: object
 ) -> Model:

@@ -47,15 +47,11 @@ def read_table(text: str, count_column: str | None = None) -> dict[Transition, T
     table = _TransitionTable(text)
     column = table.find_counts() if count_column is None else table.named_column(count_column)
     tallies: dict[Transition, Tally] = {}
-    for line, transition, cells in table.rows():
+    for line, tally, cells in table.rows(tallies):
         try:
-            count = 1 if column is None else table.count(cells, column)
+            tally.total += 1 if column is None else table.count(cells, column)
         except InputError as error:
             raise InputError(f"line {line}: {error}") from None
-        if tally := tallies.get(transition):
-            tally.total += count
-        else:
-            tallies[transition] = Tally(line, count)
     return tallies
 
 
@@ -76,24 +72,23 @@ class _TransitionTable:
             raise InputError(f"more than one column could be {part!r}")
         return columns[0]
 
-    def rows(self) -> Iterator[tuple[int, Transition, list[str]]]:
-        """The line, the transition and all cells of each row that holds a transition."""
+    def rows(self, tallies: dict[Transition, Tally]) -> Iterator[tuple[int, Tally, list[str]]]:
+        """The line, the tally and all cells of each row that holds a transition. A new one enters `tallies` with 0."""
         body = islice(io.StringIO(self.text), self.header_line, None)
         reader = csv.reader(body, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         transition_of = itemgetter(*self.name_columns)
         usual_length = self.width if self.width == len(self.header) else None  # such a row needs no closer look
-        known: set[Transition] = set()
         line = self.header_line + 1  # where the row in hand begins
         try:
             for cells in reader:
                 if len(cells) != usual_length:
                     self._fit_to_header(cells)
                 transition = transition_of(cells)
-                if transition in known:
-                    yield line, transition, cells
-                elif self._is_transition(cells, transition):
-                    known.add(transition)
-                    yield line, transition, cells
+                tally = tallies.get(transition)
+                if tally is None and self._is_transition(cells, transition):
+                    tally = tallies[transition] = Tally(line, 0)
+                if tally is not None:
+                    yield line, tally, cells
                 line = self.header_line + reader.line_num + 1
         except csv.Error as error:
             raise InputError(f"line {line}: not valid CSV: {error}; check its quotes") from None
@@ -158,13 +153,12 @@ class _TransitionTable:
             return {}, False
         numeric: dict[int, int] = {}
         signed = set()
-        transitions = set()
+        transitions: dict[Transition, Tally] = {}
         rows = 0
         is_index = self.headings[0] in ("", "unnamed0")  # as pandas and R write it, if it numbers the rows
-        for line, transition, cells in self.rows():
+        for line, _, cells in self.rows(transitions):
             is_index = is_index and cells[0].strip() in (str(rows), str(rows + 1))
             rows += 1
-            transitions.add(transition)
             for column in columns:
                 if column not in numeric and _NUMBER.fullmatch(cells[column].strip()):
                     numeric[column] = line
