@@ -54,12 +54,12 @@ def share_scale(model: Model, restated: Model) -> None:
 
 def _scale_of(model: Model) -> float:
     amounts = [*model.distinct_amounts, *map(Polynomial.constant, set(model.final.values()))]
-    ranges = {amount: amount_range(model, amount) for amount in amounts}
-    losses = (amount for amount, (low, _) in ranges.items() if low < 0)
-    negated_gains = (amount.scaled(-ONE) for amount, (_, high) in ranges.items() if high > 0)
+    ranges = [amount_range(model, amount) for amount in amounts]
+    losses = (amount for amount, (low, _) in zip(amounts, ranges) if low < 0)
+    negated_gains = (amount.scaled(-ONE) for amount, (_, high) in zip(amounts, ranges) if high > 0)
     if not (_any_negative(model, losses) and _any_negative(model, negated_gains)):
         return 0.0
-    sizes = [float(max(-low, high)) for low, high in ranges.values() if low or high]
+    sizes = [float(max(-low, high)) for low, high in ranges if low or high]
     return max(SHARE_OF_SMALLEST * min(sizes), SHARE_OF_LARGEST * max(sizes))
 
 

@@ -7,9 +7,12 @@ they expected, and for the checker, which has no clock. It also ends a run befor
 import _thread
 import signal
 import threading
+import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import ClassVar
 
 from solvers.budget import Budget
 
@@ -28,28 +31,61 @@ class Abandoned(BaseException):
     """Like KeyboardInterrupt, it passes through every handler of a solver."""
 
 
-class _Watchdog(threading.Thread):
+class _Watch:
+    """The watch over one run."""
+
     def __init__(self, budget: Budget) -> None:
-        super().__init__(daemon=True)
         self.budget = budget
         self.deadline = _with_overtime(budget.time_limit)
-        self.done = threading.Event()
+        self.done = False
 
-    def run(self) -> None:
-        while not self.done.wait(POLL_SECONDS):
-            spent = self.budget.spent
-            if spent > 1 and _memory_is_low():
-                Budget.interrupt_all(LACK_OF_MEMORY)
-                self.deadline = min(self.deadline, spent)  # handing over would take yet more
-            elif self.budget.interrupted:
-                self.deadline = min(self.deadline, _with_overtime(spent) + OVERTIME_SECONDS)
-            if spent >= self.deadline and not Budget.pauses_open:
-                _thread.interrupt_main(_NUDGE)
+    def look(self) -> None:
+        spent = self.budget.spent
+        if spent > 1 and _memory_is_low():
+            Budget.interrupt_all(LACK_OF_MEMORY)
+            self.deadline = min(self.deadline, spent)  # handing over would take yet more
+        elif self.budget.interrupted:
+            self.deadline = min(self.deadline, _with_overtime(spent) + OVERTIME_SECONDS)
+        if spent >= self.deadline and not Budget.pauses_open:
+            _thread.interrupt_main(_NUDGE)
 
     def on_nudge(self, _: int, frame: FrameType | None) -> None:
-        if not self.done.is_set() and self.budget.spent >= self.deadline and _can_abandon(frame):
-            self.done.set()
+        if not self.done and self.budget.spent >= self.deadline and _can_abandon(frame):
+            self.done = True
             raise Abandoned
+
+
+class _Watchdog(threading.Thread):
+    """One serves all runs, since starting a thread takes a tenth of a small solve. It sleeps between them."""
+
+    _current: ClassVar["_Watchdog | None"] = None
+
+    def __init__(self) -> None:
+        super().__init__(name="rpomdp watchdog", daemon=True)
+        self._watches: deque[_Watch] = deque()
+        self._has_watches = threading.Event()
+
+    @classmethod
+    def keep(cls, watch: _Watch) -> None:
+        if not (cls._current and cls._current.is_alive()):  # a forked process has lost it
+            cls._current = cls()
+            cls._current.start()
+        cls._current._watches.append(watch)
+        cls._current._has_watches.set()
+
+    def run(self) -> None:
+        while self._has_watches.wait():
+            time.sleep(POLL_SECONDS)
+            self._has_watches.clear()
+            self._look_at_each()
+
+    def _look_at_each(self) -> None:
+        for _ in range(len(self._watches)):
+            watch = self._watches.popleft()
+            if not watch.done:
+                watch.look()
+                self._watches.append(watch)
+                self._has_watches.set()
 
 
 def _with_overtime(seconds: float) -> float:
@@ -81,14 +117,14 @@ def watched(budget: Budget) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    watchdog = _Watchdog(budget)
-    before = signal.signal(_NUDGE, watchdog.on_nudge)
+    watch = _Watch(budget)
+    before = signal.signal(_NUDGE, watch.on_nudge)
     try:
         try:
-            watchdog.start()
+            _Watchdog.keep(watch)
             yield
         finally:
-            watchdog.done.set()
+            watch.done = True
     except Abandoned:
         budget.end()
     finally:

@@ -1,6 +1,8 @@
 """Every run has a sound answer at any moment, and says why it ended with a gap."""
 
 import itertools
+import multiprocessing
+import os
 import random
 import signal
 import time
@@ -58,6 +60,20 @@ def test_a_solver_that_ignores_the_clock_is_abandoned(search_by, monkeypatch):
     result = rpomdp.solve("tiger", horizon=4, time_limit=0.05)
     assert result.lower <= 0.4398 <= result.upper
     assert "time ran out" in result.stopped
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_forked_process_has_a_watchdog_too(search_by, monkeypatch):
+    assert rpomdp.solve("tiger", horizon=1).status == "optimal"
+    monkeypatch.setattr(watchdog, "OVERTIME_SECONDS", 0.0)
+    search_by(never_looks_at_the_clock)
+    child = multiprocessing.get_context("fork").Process(
+        target=rpomdp.solve, args=("tiger", 4), kwargs={"time_limit": 0.05}, daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
 
 
 def test_an_evaluation_that_uses_up_its_share_says_that_the_time_ran_out(monkeypatch):
