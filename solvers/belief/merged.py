@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from copy import copy
 from functools import lru_cache
 from itertools import tee
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,7 @@ from solvers.lotteries import Plays, Routes, controller, needs_memory, with_own_
 from solvers.tables import Tables, tabulate
 
 MAX_NONZEROS = 3_000_000
+PRICING: dict[str, Any] = {"simplex_dual_edge_weight_strategy": 1}  # Devex, up to twice as fast here as the default
 _Flow = list[tuple[Array, Array]]  # a sum of terms (column, factor), each an array with an element for each flow
 
 
@@ -68,7 +69,7 @@ def merged_lp(rules: Rules, budget: Budget) -> Iterator[LowerBound | UpperBound]
         )
     merged = MergedProgram(tabulate(rules))
     try:
-        solution = lp.solve(merged.assembly.program(), budget)
+        solution = lp.solve(merged.assembly.program(), budget, **PRICING)
     except OutOfTimeError:
         yield from without_decisions(rules)
         return
