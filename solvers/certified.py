@@ -19,7 +19,6 @@ from posg.standard_form.policies import has_one_first_action
 from posg.tolerance import DEFAULT_TOLERANCE
 from reductions.rules import Rules
 from solvers import portfolio
-from solvers.best_response.finite_horizon import worst_case
 from solvers.budget import Budget, Progress
 from solvers.ledger import Checked, Ledger, as_rewards
 from solvers.method import Stage
@@ -219,6 +218,8 @@ def _evaluation(ledger: Ledger, policy: AgentPolicy, budget: Budget) -> Iterator
         raise InputError(str(error)) from None
 
     def on_the_tree(part: Budget) -> list[Stage]:
+        from solvers.best_response.finite_horizon import worst_case  # a quick solve need not load it
+
         return [Stage(BEST_RESPONSE, worst_case(rules, policy, part, ledger.exact))]
 
     any_sight = partial(with_affine_response, on_the_tree, rules, policy)

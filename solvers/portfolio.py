@@ -19,14 +19,12 @@ from reductions.rules import Rules
 from solvers import cautious
 from solvers.belief import cutting_planes, merged
 from solvers.budget import Budget
-from solvers.curved_steps import dynamic_points
 from solvers.mdp import backward_induction
-from solvers.method import Method, Stage
+from solvers.method import Answers, Method, Stage
 from solvers.methods import METHODS, method_named
 from solvers.sight.stages import with_descent
 from solvers.sticky.stages import point_sets_alone, with_point_sets, with_sticky_bounds
 from solvers.tree import cfr
-from solvers.tree.double_oracle import double_oracle
 
 if TYPE_CHECKING:
     from solvers.mdp.tables import InfiniteHorizonRules
@@ -78,7 +76,7 @@ def with_horizon(rules: Rules, budget: Budget, exact: bool) -> Iterator[Stage]:
         yield from _cautious_game(rules, budget, exact, is_long)
     elif rules.memoryless:
         if not exact or is_long:
-            yield Stage("point-sets", dynamic_points(rules, budget))
+            yield Stage("point-sets", _dynamic_points(rules, budget))
         yield METHODS["double-oracle"].run(rules, budget, exact)
     elif is_long:
         any_sight = partial(with_point_sets, partial(_cautious_lower_bound, rules), rules, exact=exact)
@@ -243,7 +241,7 @@ def _on_the_tree(rules: Rules, budget: Budget, exact: bool, log_histories: float
         if is_small:  # the last digits are an LP's job
             yield METHODS["double-oracle"].run(rules, budget.part(0.5, seconds=3.0, reports=True))
         yield METHODS["cfr"].run(rules, budget.part(0.85 if is_small else 1.0, reports=True))
-    yield Stage("double-oracle", double_oracle(rules, budget, exact, patience=0.4))
+    yield METHODS["double-oracle"].run(rules, budget, exact, patience=0.4)
     if exact and rules.finite:
         yield METHODS["sequence-form"].run(rules, budget, exact)
     if exact:
@@ -257,12 +255,18 @@ def _cautious_lower_bound(rules: Rules, budget: Budget) -> Iterator[Stage]:
     relaxed = cautious.relaxed(rules)
 
     def lower_bounds() -> Iterator[LowerBound | UpperBound]:
-        solver = cautious.fastest if cautious.applies(relaxed) else dynamic_points
+        solver = cautious.fastest if cautious.applies(relaxed) else _dynamic_points
         bounds = cautious.until_closed(solver, relaxed, budget.part())  # whose progress is on another question
         return (found for found in bounds if isinstance(found, LowerBound))
 
     if not rules.certain:
         yield Stage("cautious", lower_bounds())
+
+
+def _dynamic_points(rules: Rules, budget: Budget) -> Answers:
+    from solvers.curved_steps import dynamic_points  # loads the best responses, which few quick questions need
+
+    return dynamic_points(rules, budget)
 
 
 def _log_histories(rules: Rules) -> float:

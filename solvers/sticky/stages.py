@@ -7,7 +7,6 @@ from posg.certificate import AffineCertificate, LowerBound, PointsCertificate
 from posg.errors import TooLargeError, VerificationError
 from posg.policy import AgentPolicy
 from reductions.rules import Rules
-from solvers.best_response import finite_horizon
 from solvers.budget import Budget
 from solvers.estimates import BestEstimates
 from solvers.method import Answers, Stage, Stages
@@ -82,6 +81,7 @@ def _has_only_scenarios(rules: Rules) -> bool:
 
 
 def _point_sets(rules: Rules, budget: Budget, cautious: LowerBound | None, exact: bool) -> Answers:
+    from solvers.best_response import finite_horizon
     from solvers.sticky.cutting_planes import point_sets  # loads numba
 
     for found in point_sets(rules, budget, cautious) if rules.reachable else ():

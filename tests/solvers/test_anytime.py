@@ -37,7 +37,7 @@ def never_looks_at_the_clock(rules, budget):
     yield
 
 
-def runs_out_of_memory(rules, budget):
+def runs_out_of_memory(rules, budget, **_):
     raise MemoryError
     yield
 
@@ -141,7 +141,6 @@ def test_a_signal_ends_every_enclosing_budget():
 
 @pytest.mark.parametrize("semantics", [{"nature_sees": "nothing"}, {"stickiness": "observation"}])
 def test_no_guarantee_is_below_the_cautious_one(monkeypatch, semantics):
-    monkeypatch.setattr(portfolio, "double_oracle", lambda *_, **__: iter(()))
     monkeypatch.setattr("solvers.sticky.cutting_planes.point_sets", lambda *_: iter(()))
     for name in ("cfr", "double-oracle"):
         faulty = replace(methods.METHODS[name], solver=f"{__name__}:runs_out_of_memory", takes_exact=False)
