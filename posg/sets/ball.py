@@ -204,14 +204,20 @@ class Ball(Block):
         return centre if within(centre, limits) else self.snap([float(q) for q in centre], limits, 0.0)
 
     def extent(self, place: int, limits: Ranges) -> tuple[Q, Q]:
-        """Without vertices it is found in floats, and may be a little too wide."""
+        """Without vertices it is found in floats, and may be too wide.
+
+        It never passes what the limits of the entry's row allow, so both halves of a cut within it hold a distribution.
+        """
         if self.has_vertices:
-            return Block.extent(self, place, limits)
-        unit = np.arange(len(limits)) == place
-        least, most = (Q(self._minimiser(sign * unit, limits)[place]) for sign in (1.0, -1.0))
-        low, high = limits[place]
-        margin = Q(1e-9) * (high - low)
-        return min(max(low, least - margin), high), max(min(high, most + margin), low)
+            least, most = Block.extent(self, place, limits)
+        else:
+            unit = np.arange(len(limits)) == place
+            margin = Q(1e-9) * (limits[place][1] - limits[place][0])
+            least = Q(self._minimiser(1.0 * unit, limits)[place]) - margin
+            most = Q(self._minimiser(-1.0 * unit, limits)[place]) + margin
+        row = next(places for places in self.by_row(range(len(limits))) if place in places)
+        low, high = IntervalRow(row).extent(row.index(place), tuple(limits[i] for i in row))
+        return min(max(low, least), high), max(min(high, most), low)
 
     def minimise(self, costs: Sequence[Q], limits: Ranges) -> Point | None:
         """It is found in floats and rounded. Under narrower limits, see `within_cell` and `snap`."""

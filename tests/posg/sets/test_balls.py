@@ -11,6 +11,7 @@ import rpomdp
 from posg.checker.arithmetic import Arithmetic
 from posg.checker.sets import balls, kl_ball, least_value, set_kind
 from posg.errors import InputError
+from posg.geometry import split_point
 from posg.numbers import Q
 from posg.sets import BALLS
 from posg.sets.ball import Minimisers
@@ -182,3 +183,19 @@ def test_a_ball_has_the_same_arrays_alone_as_in_a_table(kind, count):
         (batch,) = table.batches(np.array(ball.variables), alone.row, np.zeros(count, int))
         for own, gathered in zip(alone, batch.balls):
             np.testing.assert_array_equal(own, gathered, strict=True)
+
+
+@pytest.mark.parametrize(("kind", "count"), list(product(KINDS, (1, 2))))
+def test_both_halves_of_a_cut_hold_a_distribution(kind, count):
+    """Else the checker refuses the cover. The minimisers of some kinds ignore the cell, so they alone do not tell."""
+    for seed, radius in enumerate(RADII[1:4] * 2):
+        _, ball, _ = random_ball(seed, kind, radius, count)
+        rng = np.random.default_rng(seed)
+        limits = ball.box
+        for place in rng.integers(len(limits), size=12).tolist():
+            least, most = ball.extent(place, limits)
+            cut = split_point(least, most)
+            low, high = limits[place]
+            sides = [(*limits[:place], side, *limits[place + 1 :]) for side in ((low, cut), (cut, high))]
+            assert not any(balls.is_empty(ball, side) for side in sides)
+            limits = sides[int(rng.random() < 0.8)]
