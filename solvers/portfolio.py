@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from bisect import bisect
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ import numpy as np
 
 from posg.arrays import distinct, members
 from posg.certificate import LowerBound, UpperBound
+from posg.errors import TooLargeError
 from reductions.rules import Rules
 from solvers import cautious
 from solvers.belief import cutting_planes, merged
@@ -36,7 +38,8 @@ NONZEROS_PER_HISTORY = 10_000  # of the merged LP, which they need too
 SECONDS_PER_NONZERO = 3e-6
 FEW_HISTORIES = 100  # of the agent: up to here the double oracle is about as quick as the cautious question
 SOME_HISTORIES = 500  # up to here CFR is about as quick, too
-FIRST_TURN = 1.5  # seconds for it there: what loading the compiled loops and answering that question may take
+FEW_SEQUENCES = 1_000_000  # of nature, up to which that holds
+FIRST_TURN = 1.5  # seconds for the double oracle: what loading the compiled loops and answering that question may take
 CAUTIOUS_SECONDS = 3.0
 CFR_HISTORIES = 100_000  # past this, CFR shares the time with descent
 MANY_HISTORIES = 2e6  # past this the double oracle may not finish a round
@@ -232,7 +235,7 @@ def _on_the_tree(rules: Rules, budget: Budget, exact: bool, log_histories: float
     if log_histories < math.log(FEW_HISTORIES):
         yield METHODS["double-oracle"].run(rules, budget.part(0.2, seconds=FIRST_TURN, reports=True), exact)
     if uses_cfr and is_small:
-        yield METHODS["cfr"].run(rules, budget.part(0.2, seconds=1.0, reports=True))
+        yield Stage("cfr", _quick_cfr(rules, budget.part(0.2, seconds=1.0, reports=True)))
     # No answer should guarantee less than the cautious one, so under a short limit that comes before all else.
     yield from _cautious_lower_bound(rules, budget.part(0.9, seconds=max(CAUTIOUS_SECONDS, 0.3 * budget.remaining)))
     if not exact and log_histories > math.log(CFR_HISTORIES if uses_cfr else SOME_HISTORIES):
@@ -248,6 +251,13 @@ def _on_the_tree(rules: Rules, budget: Budget, exact: bool, log_histories: float
         yield point_sets_alone(rules, budget, exact)
     else:
         yield from with_descent(lambda part: [point_sets_alone(rules, part, exact)], rules, budget)
+
+
+def _quick_cfr(rules: Rules, budget: Budget) -> Answers:
+    """Nothing if nature's tree is large. Then even one epoch and its check may use up a short time limit."""
+    _, bounds = METHODS["cfr"].run(rules, budget, max_sequences=FEW_SEQUENCES)
+    with suppress(TooLargeError):
+        yield from bounds
 
 
 def _cautious_lower_bound(rules: Rules, budget: Budget) -> Iterator[Stage]:

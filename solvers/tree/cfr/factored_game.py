@@ -11,6 +11,7 @@ discounted probability that chance leads to entry e in column c, the agent's pla
     V(x, y) = Σ_{history, c, o} y(history, c, o) Σ_e m(e, c) (payoff x)[e, o].
 """
 
+import math
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -148,9 +149,10 @@ class FactoredGame:
         moves: The POSG's numbers for the options.
     """
 
-    def __init__(self, rules: Rules, budget: Budget) -> None:
+    def __init__(self, rules: Rules, budget: Budget, max_sequences: float = math.inf) -> None:
         self.rules = rules
         self.budget = budget
+        self._max_sequences = min(max_sequences, MAX_SEQUENCES)
         self.posg = Posg(rules)
         self._transitions = _TransitionTable(self.posg, budget)
         self._moves = [0]
@@ -212,7 +214,7 @@ class FactoredGame:
             all_sequences += sequences.sum()
             all_masses += masses.sum()
             widest = max(widest, sequences.max(), masses.max())
-            if all_sequences > MAX_SEQUENCES or all_masses > MAX_MASSES or widest * (step + 1) > MAX_STACK:
+            if all_sequences > self._max_sequences or all_masses > MAX_MASSES or widest * (step + 1) > MAX_STACK:
                 raise TooLargeError(f"nature has too many sequences of corners by step {step + 1}")
         return levels, columns
 

@@ -187,11 +187,11 @@ class RegretMatcher:
             guarded |= tempting
 
 
-def regret_matching(rules: Rules, budget: Budget) -> Iterator[LowerBound | UpperBound]:
+def regret_matching(rules: Rules, budget: Budget, max_sequences: float = math.inf) -> Iterator[LowerBound | UpperBound]:
     """The method `cfr`. Each time that its caller asks for more, it halves the gap that it aims for."""
     if not applies(rules):
         raise InputError("the method 'cfr' needs zero stickiness, affine steps, and sets that have corners")
-    matcher = RegretMatcher(FactoredGame(rules, budget))
+    matcher = RegretMatcher(FactoredGame(rules, budget, max_sequences))
     share = 1.0
     can_go_on = True
     while can_go_on:
